@@ -1,0 +1,1 @@
+"""The ways in: CLI, HTTP API, web console and the local supervisor."""

@@ -1,0 +1,1 @@
+"""The things that run on the streams."""

@@ -1,0 +1,1 @@
+"""The contracts: events, the job, policies, capabilities and settings. No I/O."""

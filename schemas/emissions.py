@@ -1,0 +1,148 @@
+"""What the job table writes: commands, transitions, deadline events and rejections."""
+
+from datetime import datetime
+from enum import StrEnum, auto
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, TypeAdapter
+
+from schemas.base import Contract, FormatVersion, Millis
+from schemas.events import Output
+from schemas.formats import InputFormat
+from schemas.plans import Plan
+from schemas.states import State
+
+
+class StartCommand(Contract):
+    """Asks an executor to do the work. Sent once per attempt."""
+
+    type: Literal["start"] = "start"
+    job_id: str
+    executor: str
+    attempt: int
+    deadline_at: datetime
+    workflow: str
+    source: str | tuple[str, ...] | None
+    operation: str | None
+    options: dict[str, Any]
+    capability_version: str
+    plan: Plan | None = Field(description="Null for an operation of the user's own.")
+    output_prefix: str = Field(description="Where in storage this attempt's outputs belong.")
+
+
+class CancelCommand(Contract):
+    """Asks an executor to stop the work. Sent again until it reports an ending."""
+
+    type: Literal["cancel"] = "cancel"
+    job_id: str
+    executor: str
+    remote_id: str | None = None
+
+
+class Transition(Contract):
+    """A job moved. A `read_committed` reader sees each move once."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    job_id: str
+    number: int = Field(description="Counts the job's transitions from 1.")
+    from_: State | None = Field(validation_alias="from", serialization_alias="from")
+    to: State
+    code: str | None
+    at: datetime
+    seconds_in_state: float = Field(description="Time held for an off-peak window is left out.")
+    seconds_since_upload: float
+    workflow: str = Field(description="`unknown` if the upload named one that is not configured.")
+    account: str | None
+    input_format: InputFormat
+    trace_id: str
+    stalled: bool = Field(False, description="The job had stalled in the state that it left.")
+    overdue: bool = Field(False, description="Its deadline had passed without being enforced.")
+    seconds_to_queue: float | None = Field(None, description="From `submitted_at`, in number 1.")
+
+
+class DeadlineExpired(Contract):
+    """A job's deadline passed. If enforced, its cancel was committed with this event."""
+
+    type: Literal["deadline_expired"] = "deadline_expired"
+    job_id: str
+    deadline_at: datetime
+    enforced: bool
+    workflow: str
+    state: State
+
+
+class Stalled(Contract):
+    """A job made no transition within its `stall_seconds`. Sent once per state."""
+
+    type: Literal["stalled"] = "stalled"
+    job_id: str
+    state: State
+    workflow: str
+    since: datetime
+
+
+class Reason(StrEnum):
+    MALFORMED = auto()
+    CONFLICT = auto()
+    STALE = auto()
+    AFTER_ENDING = auto()
+    UNKNOWN_STATE = auto()
+    UNKNOWN_JOB = auto()
+    OVERFLOW = auto()
+
+
+class Rejection(Contract):
+    """An input record that changed nothing, and why. It never holds the payload."""
+
+    reason: Reason
+    job_id: str | None
+    topic: str
+    partition: int
+    offset: int
+    detail: str
+
+
+class Publication(Contract):
+    """Private: tells the library of a set of outputs that passed the gate."""
+
+    v: FormatVersion = 1
+    type: Literal["publish"] = "publish"
+    account: str
+    asset: str
+    slot: str
+    job_id: str
+    workflow: str
+    operation: str | None
+    sources: tuple[str, ...]
+    outputs: tuple[Output, ...]
+    uploaded_at: Millis = Field(description="Orders sets, whichever job finished first.")
+    approved_at: Millis
+
+
+def asset_key(account: str, asset: str) -> str:
+    """The key of an asset's records. An account's name has no slash, so it is unambiguous."""
+    return f"{account}/{asset}"
+
+
+class Duplicate(Contract):
+    """An upload seen again. It is counted, and written nowhere."""
+
+    job_id: str
+
+
+Emission = (
+    StartCommand
+    | CancelCommand
+    | Transition
+    | DeadlineExpired
+    | Stalled
+    | Rejection
+    | Publication
+    | Duplicate
+)
+
+Command = Annotated[StartCommand | CancelCommand, Field(discriminator="type")]
+DeadlineEvent = Annotated[DeadlineExpired | Stalled, Field(discriminator="type")]
+COMMAND: TypeAdapter[Command] = TypeAdapter(Command)
+DEADLINE_EVENT: TypeAdapter[DeadlineEvent] = TypeAdapter(DeadlineEvent)

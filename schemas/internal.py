@@ -1,0 +1,84 @@
+"""What onetake's own roles tell the job table, on a private topic that no status can reach."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from schemas.base import PRINTABLE, Contract, FormatVersion, JobId, Name
+from schemas.codes import Code
+from schemas.events import MAX_OUTPUTS, Attempt, Output, RemoteId, Requester
+
+NoteText = Annotated[str, Field(pattern=PRINTABLE, max_length=200)]
+
+
+class _Internal(Contract):
+    v: FormatVersion = 1
+    job_id: JobId
+
+
+class Claim(_Internal):
+    """Asks to own an attempt. The work starts only once the row is read back with this token."""
+
+    type: Literal["claim"] = "claim"
+    attempt: Attempt
+    token: Name
+    replaces: Name | None = Field(None, description="The claim of a process that is gone.")
+
+
+class Release(_Internal):
+    """Gives up a claim with nothing left running, so the attempt can be claimed again."""
+
+    type: Literal["release"] = "release"
+    token: Name
+
+
+class WorkerLost(_Internal):
+    """The process that held this attempt of a local job has died."""
+
+    type: Literal["worker_lost"] = "worker_lost"
+    attempt: Attempt
+    token: Name
+
+
+class Submitted(_Internal):
+    """A provider accepted the job under this id."""
+
+    type: Literal["submitted"] = "submitted"
+    remote_id: RemoteId
+    remote_handle: str | None = Field(None, max_length=4096, description="For the adapter alone.")
+
+
+class CancelUnsupported(_Internal):
+    """The executor has no way to stop this job's work."""
+
+    type: Literal["cancel_unsupported"] = "cancel_unsupported"
+
+
+class Verdict(_Internal):
+    """The gate's answer: the outputs as it measured them, or the code it refused them with."""
+
+    type: Literal["verdict"] = "verdict"
+    attempt: Attempt
+    outputs: tuple[Output, ...] = Field((), max_length=MAX_OUTPUTS)
+    code: Code | None = None
+
+
+class CloseCancel(_Internal):
+    """An operator has made sure that a job's work is no longer running."""
+
+    type: Literal["close_cancel"] = "close_cancel"
+    closed_by: Requester
+    note: NoteText | None = None
+
+
+class Note(_Internal):
+    """A line for the operator in the job's history, such as a provider's unknown state word."""
+
+    type: Literal["note"] = "note"
+    text: NoteText
+
+
+Internal = (
+    Claim | Release | WorkerLost | Submitted | CancelUnsupported | Verdict | CloseCancel | Note
+)
+INTERNAL: TypeAdapter[Internal] = TypeAdapter(Annotated[Internal, Field(discriminator="type")])

@@ -1,0 +1,177 @@
+"""A workflow's policy: who does the work, what is offered, and how long we wait."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
+
+from schemas.base import Closed, Name, Seconds, faults
+from schemas.off_peak import OffPeak
+from schemas.offers import DEFAULT_OFFERS, Offer, Operation, StallSeconds, check_stall_states
+from schemas.plans import make_plan
+from schemas.states import State
+
+LOCAL = "local"
+EXTERNAL = "external"
+LOCAL_OPERATIONS = tuple(each for each in Operation if each is not Operation.TEXT_TO_VIDEO)
+
+
+def is_external(executor: str) -> bool:
+    return executor.partition(":")[0] == EXTERNAL
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables are merged key by key. Any other value, a list too, replaces the old one."""
+    result = dict(base)
+    for key, change in changes.items():
+        old = base.get(key)
+        both_tables = isinstance(old, Mapping) and isinstance(change, Mapping)
+        result[key] = merged(base[key], change) if both_tables else change
+    return result
+
+
+def _over_default(operation: Operation) -> BeforeValidator:
+    default = DEFAULT_OFFERS[operation].model_dump()
+    return BeforeValidator(lambda given: merged(default, given) if type(given) is dict else given)
+
+
+class Slo(Closed):
+    """This share of jobs should end within this time of their upload."""
+
+    target: float = Field(0.99, gt=0, lt=1)
+    within_seconds: Seconds | None = Field(None, description="Unset, it is each job's deadline.")
+
+
+class Policy(Closed):
+    executor: Name = Field(LOCAL, description="local, external, external:POOL or a provider.")
+    operation: Name | None = Field(None, description="Used when an upload names none.")
+    operations: tuple[Name, ...] = Field((), description="Others that an upload may name.")
+    deadline_seconds: Seconds = 600
+    stall_seconds: StallSeconds = 300
+    validation_seconds: Seconds = 60
+    gated: bool = Field(True, alias="validate")
+    enforce_percent: float = Field(100, ge=0, le=100)
+    dispatch: bool = True
+    max_attempts: int = Field(3, ge=1, le=10)
+    cancel_retry_seconds: Seconds = Field(10, description="The first wait; each next one doubles.")
+    cancel_abandon_seconds: Seconds = 86_400
+    priority: Literal["interactive", "normal", "background"] = "normal"
+    off_peak: Annotated[OffPeak | None, BeforeValidator(lambda given: given or None)] = None
+    publish: bool = Field(True, description="Whether a checked result moves its asset's pointer.")
+    slot: Name | None = Field(None, description="Unset: poster, or a video operation's name.")
+    slo: Slo = Slo()
+
+    thumbnails: Annotated[Offer, _over_default(Operation.THUMBNAILS)] = DEFAULT_OFFERS[
+        Operation.THUMBNAILS
+    ]
+    social_cut: Annotated[Offer, _over_default(Operation.SOCIAL_CUT)] = DEFAULT_OFFERS[
+        Operation.SOCIAL_CUT
+    ]
+    image_to_video: Annotated[Offer, _over_default(Operation.IMAGE_TO_VIDEO)] = DEFAULT_OFFERS[
+        Operation.IMAGE_TO_VIDEO
+    ]
+    normalize: Annotated[Offer, _over_default(Operation.NORMALIZE)] = DEFAULT_OFFERS[
+        Operation.NORMALIZE
+    ]
+    text_to_video: Annotated[Offer, _over_default(Operation.TEXT_TO_VIDEO)] = DEFAULT_OFFERS[
+        Operation.TEXT_TO_VIDEO
+    ]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _watching_needs_no_gate(cls, given: Any) -> Any:
+        if isinstance(given, dict) and str(given.get("dispatch")).lower() in ("false", "0"):
+            return {"validate": False, **given}
+        return given
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        check_stall_states(self.stall_seconds)
+        if self.executor == LOCAL:
+            self._check_local()
+        for operation in self.offered:
+            self._check_offer(operation)
+        return self
+
+    def _check_local(self) -> None:
+        if not self.offered or not set(self.offered) <= set(LOCAL_OPERATIONS):
+            raise ValueError(
+                f"the local executor needs an operation among {', '.join(LOCAL_OPERATIONS)}; "
+                'for your own workers, set executor = "external"'
+            )
+        if not self.dispatch:
+            raise ValueError("dispatch = false needs an external executor or a provider")
+
+    def _check_offer(self, operation: str) -> None:
+        if offer := self.offer(operation):
+            try:
+                make_plan(operation, offer, {"prompt": "any"})
+            except ValidationError as error:
+                field, _ = faults(error)[0]
+                raise ValueError(f"{operation} offers no usable value for {field}") from None
+
+    @property
+    def offered(self) -> tuple[str, ...]:
+        """Every operation that an upload may name, with the default first."""
+        default = (self.operation,) if self.operation else ()
+        return tuple(dict.fromkeys(default + self.operations))
+
+    def offer(self, operation: str | None) -> Offer | None:
+        """None for an operation of the user's own, of which onetake knows only the name."""
+        return getattr(self, operation) if operation and operation in DEFAULT_OFFERS else None
+
+    def deadline_for(self, operation: str | None) -> float:
+        offer = self.offer(operation)
+        return (offer and offer.deadline_seconds) or self.deadline_seconds
+
+    def stall_for(self, operation: str | None, state: State) -> float | None:
+        offer = self.offer(operation)
+        seconds = (offer and offer.stall_seconds) or self.stall_seconds
+        return seconds.get(state) if isinstance(seconds, dict) else seconds
+
+    def slot_for(self, operation: str | None) -> str | None:
+        """Where the library publishes the result, if it does."""
+        if not (self.publish and self.gated):
+            return None
+        return self.slot or ("poster" if operation == Operation.THUMBNAILS else operation)
+
+
+BUILT_IN_WORKFLOWS: dict[str, dict[str, Any]] = {
+    "landing_page": {
+        "operation": "thumbnails",
+        "deadline_seconds": 120,
+        "stall_seconds": {"queued": 45, "running": 45, "validating": 20},
+        "slo": {"within_seconds": 60},
+    },
+    "draft_preview": {
+        "operation": "thumbnails",
+        "deadline_seconds": 20,
+        "stall_seconds": {"queued": 8, "running": 10, "validating": 8},
+        "priority": "interactive",
+        "publish": False,
+        "thumbnails": {
+            "output_formats": ["webp"],
+            "widths": [320],
+            "max_output_count": 1,
+            "max_output_bytes": 30_000,
+        },
+    },
+    "batch_migration": {
+        "operation": "thumbnails",
+        "deadline_seconds": 48 * 3600,
+        # A job that misses one night's window waits for the next.
+        "stall_seconds": {"queued": 26 * 3600, "running": 600, "validating": 300},
+        "priority": "background",
+        "off_peak": {"start": "22:00", "end": "06:00", "timezone": "UTC"},
+    },
+    "listing_video": {
+        "operation": "social_cut",
+        "operations": ["image_to_video", "normalize"],
+        "deadline_seconds": 600,
+        "stall_seconds": {"queued": 240, "running": 400, "validating": 55},
+        "normalize": {
+            "deadline_seconds": 4 * 3600,
+            "stall_seconds": {"queued": 1800, "running": 3 * 3600, "validating": 1200},
+        },
+    },
+}

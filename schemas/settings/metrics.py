@@ -1,0 +1,10 @@
+"""`[metrics]`: where a role serves its metrics, liveness and readiness."""
+
+from pydantic import Field
+
+from schemas.base import Closed
+
+
+class MetricsSettings(Closed):
+    host: str = "127.0.0.1"
+    port: int = Field(0, ge=0, le=65535, description="0 picks a free port, and logs it.")

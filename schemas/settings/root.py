@@ -1,0 +1,79 @@
+"""The whole configuration."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from schemas.base import Account, Closed, Name, Seconds
+from schemas.policies import BUILT_IN_WORKFLOWS, EXTERNAL, LOCAL, Policy, is_external, merged
+from schemas.settings.accounts import AccountSettings
+from schemas.settings.api import ApiSettings
+from schemas.settings.index import IndexSettings
+from schemas.settings.kafka import KafkaSettings
+from schemas.settings.library import LibrarySettings
+from schemas.settings.metrics import MetricsSettings
+from schemas.settings.providers import ProviderSettings
+from schemas.settings.storage import StorageSettings
+from schemas.settings.webhooks import WebhookSettings
+from schemas.settings.worker import WorkerSettings
+
+_RESERVED_WORKFLOWS = ("unknown", "mobile_view")
+
+
+class Settings(Closed):
+    data_dir: Path = Path(".onetake")
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    retention_days: float = Field(30, gt=0, le=3660, description="For ended jobs and for events.")
+    early_event_seconds: Seconds = 300
+
+    kafka: KafkaSettings = KafkaSettings()
+    storage: StorageSettings = StorageSettings()
+    index: IndexSettings = IndexSettings()
+    api: ApiSettings = ApiSettings()
+    metrics: MetricsSettings = MetricsSettings()
+    worker: WorkerSettings = WorkerSettings()
+    library: LibrarySettings = LibrarySettings()
+    workflows: dict[Name, Policy] = Field({}, description="Merged over the built-in workflows.")
+    account_defaults: AccountSettings = AccountSettings()
+    accounts: dict[Account, AccountSettings] = Field({}, description="Over account_defaults.")
+    providers: dict[Name, ProviderSettings] = Field({})
+    webhooks: dict[Name, WebhookSettings] = Field({})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _over_defaults(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        given = merged({"workflows": BUILT_IN_WORKFLOWS}, given)
+        if isinstance(accounts := given.get("accounts"), dict):
+            defaults = dict.fromkeys(accounts, given.get("account_defaults", {}))
+            given["accounts"] = merged(defaults, accounts)
+        return given
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        for name in self.providers:
+            if name == LOCAL or is_external(name):
+                raise ValueError(f"providers.{name}: that name is taken by a built-in executor")
+        for name, policy in self.workflows.items():
+            if name in _RESERVED_WORKFLOWS:
+                raise ValueError(f"workflows.{name}: that name is reserved")
+            if not (policy.executor in (LOCAL, *self.providers) or is_external(policy.executor)):
+                raise ValueError(
+                    f"workflows.{name}.executor: must be {LOCAL}, {EXTERNAL}, {EXTERNAL}:POOL "
+                    "or the name of a table under [providers]"
+                )
+        named = {f"accounts.{name}": account for name, account in self.accounts.items()}
+        for key, account in {"account_defaults": self.account_defaults, **named}.items():
+            for workflow in set(account.workflows or ()) - set(self.workflows):
+                raise ValueError(f"{key}.workflows: there is no workflow named {workflow}")
+        return self
+
+    def account(self, name: str | None) -> AccountSettings:
+        return self.accounts.get(name or "", self.account_defaults)
+
+    @property
+    def storage_url(self) -> str:
+        """Without a closing slash."""
+        return (self.storage.url or (self.data_dir.absolute() / "storage").as_uri()).rstrip("/")

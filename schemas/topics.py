@@ -1,0 +1,31 @@
+"""The topics, by their names after the prefix."""
+
+from enum import StrEnum, auto
+
+
+class Topic(StrEnum):
+    # Public: see the event reference.
+    UPLOADS = auto()
+    STATUS = auto()
+    CANCELS = auto()
+    COMMANDS = auto()
+    TRANSITIONS = auto()
+    DEADLINES = auto()
+    REJECTIONS = auto()
+    # Private events.
+    INTERNAL = auto()
+    REROUTED = auto()
+    TICKS = auto()
+    PUBLICATIONS = auto()
+    # Private tables.
+    STATE = auto()
+    LIBRARY = auto()
+    ACCESS = auto()
+    WEBHOOKS = auto()
+
+
+TABLES = (Topic.STATE, Topic.LIBRARY, Topic.ACCESS, Topic.WEBHOOKS)
+"""Compacted, and never expired. Every other topic holds events, stamped with `LogAppendTime`."""
+
+MAX_TABLE_RECORD_BYTES = 4 * 2**20
+"""The size that table topics must accept. The limits on events keep every row below it."""

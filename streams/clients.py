@@ -1,0 +1,81 @@
+"""Kafka clients, set up in the one way that is safe for our topics."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka.coordinator.assignors.range import RangePartitionAssignor
+from aiokafka.helpers import create_ssl_context
+from aiokafka.partitioner import murmur2
+
+from schemas.base import to_millis
+from schemas.settings.kafka import KafkaSettings
+from schemas.topics import MAX_TABLE_RECORD_BYTES
+
+_CLOSE_SECONDS = 2
+
+
+def connection(kafka: KafkaSettings) -> dict[str, Any]:
+    """The arguments that every aiokafka client takes, the admin client too."""
+    arguments: dict[str, Any] = {
+        "bootstrap_servers": [server.strip() for server in kafka.bootstrap_servers.split(",")],
+        "client_id": "onetake",
+        "request_timeout_ms": to_millis(kafka.request_timeout_seconds),
+        "security_protocol": kafka.security_protocol,
+    }
+    if kafka.security_protocol.endswith("SSL"):
+        arguments["ssl_context"] = create_ssl_context(
+            cafile=kafka.ssl_cafile, certfile=kafka.ssl_certfile, keyfile=kafka.ssl_keyfile
+        )
+    if kafka.sasl_password:
+        arguments |= {
+            "sasl_mechanism": kafka.sasl_mechanism,
+            "sasl_plain_username": kafka.sasl_username,
+            "sasl_plain_password": kafka.sasl_password.get_secret_value(),
+        }
+    return arguments
+
+
+def new_producer(kafka: KafkaSettings, **more: Any) -> AIOKafkaProducer:
+    """Idempotent, which also means that every in-sync replica acknowledges."""
+    return AIOKafkaProducer(
+        **connection(kafka),
+        enable_idempotence=True,
+        max_request_size=MAX_TABLE_RECORD_BYTES,
+        **more,
+    )
+
+
+def new_consumer(kafka: KafkaSettings, **more: Any) -> AIOKafkaConsumer:
+    """Sees only committed records, and raises where the default would skip some unnoticed."""
+    defaults = {
+        "isolation_level": "read_committed",
+        "enable_auto_commit": False,
+        "auto_offset_reset": "none",
+        # The default assignor would give partition n of two topics to two members.
+        "partition_assignment_strategy": (RangePartitionAssignor,),
+        "session_timeout_ms": to_millis(kafka.session_timeout_seconds),
+        "heartbeat_interval_ms": 500,
+    }
+    return AIOKafkaConsumer(**connection(kafka), **(defaults | more))
+
+
+async def close(client: AIOKafkaProducer | AIOKafkaConsumer) -> None:
+    """Stop a client. With the broker down `stop` blocks, so its sockets are closed regardless."""
+    stopping = asyncio.ensure_future(client.stop())
+    await asyncio.wait([stopping], timeout=_CLOSE_SECONDS)
+    if not stopping.done():
+        if isinstance(client, AIOKafkaProducer):
+            # Left alone, the sender would reconnect and deliver what we have given up on.
+            client._message_accumulator.fail_all(ConnectionAbortedError())
+        stopping.cancel()
+        await (client.client if isinstance(client, AIOKafkaProducer) else client._client).close()
+    elif not stopping.cancelled():
+        with contextlib.suppress(Exception):
+            stopping.result()
+
+
+def partition_of(key: bytes, partitions: int) -> int:
+    """Where Java's and aiokafka's default partitioners put a key."""
+    return int(murmur2(key) & 0x7FFFFFFF) % partitions
