@@ -2,9 +2,12 @@
 
 from pydantic import Field
 
-from schemas.base import Closed
+from schemas.base import Closed, Seconds
 
 
 class MetricsSettings(Closed):
     host: str = "127.0.0.1"
     port: int = Field(0, ge=0, le=65535, description="0 picks a free port, and logs it.")
+    wedged_seconds: Seconds = Field(
+        60, description="A role whose main loop has not turned for this long is not live."
+    )

@@ -1,0 +1,79 @@
+"""Sends spans to an OpenTelemetry collector, as the standard `OTEL_*` variables direct."""
+
+import os
+import threading
+from collections.abc import Mapping
+
+from opentelemetry.context import Context
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.trace import INVALID_SPAN_CONTEXT, StatusCode, get_current_span
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+_LAST_FLUSH_SECONDS = 0.5
+
+
+def _exporter() -> SpanExporter:
+    general = os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
+    if (os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or general) == "grpc":
+        from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as grpc
+
+        return grpc.OTLPSpanExporter()
+    from opentelemetry.exporter.otlp.proto.http import trace_exporter as http
+
+    return http.OTLPSpanExporter()
+
+
+class _Ids(RandomIdGenerator, threading.local):
+    """Random, but for a root span: its children have been naming it since before it was made."""
+
+    given = INVALID_SPAN_CONTEXT
+
+    def generate_trace_id(self) -> int:
+        return self.given.trace_id or super().generate_trace_id()
+
+    def generate_span_id(self) -> int:
+        return self.given.span_id or super().generate_span_id()
+
+
+class SpanExport:
+    """Spans wait in a bounded queue for a thread, so a collector that is down costs only spans."""
+
+    def __init__(self, role_name: str) -> None:
+        ours = Resource.create({"service.name": f"onetake-{role_name}", "onetake.role": role_name})
+        self._ids = _Ids()
+        self._provider = TracerProvider(
+            resource=ours.merge(OTELResourceDetector().detect()),
+            id_generator=self._ids,
+            shutdown_on_exit=False,
+        )
+        self._provider.add_span_processor(BatchSpanProcessor(_exporter()))
+        self._tracer = self._provider.get_tracer("onetake")
+        self._propagator = TraceContextTextMapPropagator()
+
+    def record(
+        self,
+        name: str,
+        traceparent: str | None,
+        start_ns: int,
+        end_ns: int,
+        attributes: Mapping[str, str | float | bool | None],
+        root: bool,
+    ) -> None:
+        named = self._propagator.extract({"traceparent": traceparent or ""})
+        self._ids.given = get_current_span(named).get_span_context() if root else _Ids.given
+        known = {f"onetake.{key}": value for key, value in attributes.items() if value is not None}
+        span = self._tracer.start_span(
+            name, Context() if root else named, attributes=known, start_time=start_ns
+        )
+        if attributes.get("error"):
+            span.set_status(StatusCode.ERROR)
+        span.end(end_ns)
+
+    def finish(self) -> None:
+        """Send what is waiting, but leave without it rather than sit through the retries."""
+        flush = threading.Thread(target=self._provider.shutdown, daemon=True)
+        flush.start()
+        flush.join(_LAST_FLUSH_SECONDS)
