@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import AsyncIterator
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
@@ -12,8 +13,11 @@ from aiokafka.partitioner import murmur2
 from schemas.base import to_millis
 from schemas.settings.kafka import KafkaSettings
 from schemas.topics import MAX_TABLE_RECORD_BYTES
+from streams.headers import tolerate_any_header_key
 
 _CLOSE_SECONDS = 2
+
+tolerate_any_header_key()
 
 
 def connection(kafka: KafkaSettings) -> dict[str, Any]:
@@ -74,6 +78,19 @@ async def close(client: AIOKafkaProducer | AIOKafkaConsumer) -> None:
     elif not stopping.cancelled():
         with contextlib.suppress(Exception):
             stopping.result()
+
+
+@contextlib.asynccontextmanager
+async def started(
+    client: AIOKafkaProducer | AIOKafkaConsumer, kafka: KafkaSettings
+) -> AsyncIterator[Any]:
+    """The client, started and then closed, neither of which waits for ever."""
+    try:
+        async with asyncio.timeout(kafka.request_timeout_seconds):
+            await client.start()
+        yield client
+    finally:
+        await close(client)
 
 
 def partition_of(key: bytes, partitions: int) -> int:

@@ -1,0 +1,159 @@
+"""Shares partitions among processes, and keeps one task running for each that is ours."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import structlog
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from aiokafka.errors import KafkaError
+
+from schemas.settings.kafka import KafkaSettings
+from schemas.topics import Topic
+from streams.clients import new_consumer, started
+from streams.role import Role
+
+log = structlog.get_logger()
+
+KAFKA_TROUBLE = (KafkaError, OSError)
+"""What passes when the cluster is well again. A timeout is an OSError."""
+
+_TURN_SECONDS = 0.05
+_RETRY_SECONDS = 1
+
+
+@dataclass
+class Duty:
+    """One partition that this process serves, and how that is going."""
+
+    partition: int
+    ready: bool = False
+    lag: int = 0
+    last_beat: float = field(default_factory=time.monotonic)
+    last_progress: float = field(default_factory=time.time)
+    positions: dict[TopicPartition, int] = field(default_factory=dict)
+    """How far it has finished with each topic. Published as the group's offsets."""
+
+    def beat(self) -> None:
+        self.last_beat = time.monotonic()
+
+
+class Group(ConsumerRebalanceListener):  # type: ignore[misc]
+    """A consumer group that only assigns: each task reads its partition with its own client.
+
+    A task runs on through a rebalance and is cancelled only if its partition moves, so tasks
+    must be safe against a second owner. One that meets Kafka trouble is started again only
+    after we have rejoined, since a stale owner that reopens its producer fences the right one.
+    """
+
+    def __init__(self, kafka: KafkaSettings, name: str, topics: Sequence[Topic], role: Role):
+        self._kafka = kafka
+        self._name = kafka.group(name)
+        self._topics = [kafka.topic(topic) for topic in topics]
+        self._role = role
+        self._consumer: AIOKafkaConsumer | None = None
+        self._assigned: set[int] | None = None
+        self._tasks: dict[int, asyncio.Future[None]] = {}
+        self.duties: dict[int, Duty] = {}
+
+    async def run(self, serve: Callable[[Duty], Awaitable[None]]) -> None:
+        """Serve until the role stops. An error that is not Kafka's ends the whole role."""
+        while not self._role.stopping.is_set():
+            try:
+                await self._be_a_member(serve)
+            except KAFKA_TROUBLE as error:
+                log.warning("group_unreachable", error=type(error).__name__)
+                self._role.ready = False
+                self._role.beat()
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def finished_until(self, partition: TopicPartition) -> int:
+        """How far this partition's owner has got, be it this process or another."""
+        if duty := self.duties.get(partition.partition):
+            return duty.positions.get(partition, 0)
+        return (self._consumer and await self._consumer.committed(partition)) or 0
+
+    def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
+        self._assigned = None
+
+    def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
+        assert self._consumer is not None
+        self._consumer.pause(*assigned)
+        self._assigned = {each.partition for each in assigned}
+        log.info("partitions_assigned", partitions=sorted(self._assigned))
+
+    async def _be_a_member(self, serve: Callable[[Duty], Awaitable[None]]) -> None:
+        unsubscribed = new_consumer(self._kafka, group_id=self._name, auto_offset_reset="latest")
+        async with started(unsubscribed, self._kafka) as consumer:
+            self._consumer = consumer
+            self._join()
+            member = asyncio.create_task(self._publish_positions(consumer))
+            try:
+                while not self._role.stopping.is_set():
+                    await self._follow_assignment(serve)
+                    self._report()
+                    await asyncio.wait([member], timeout=_TURN_SECONDS)
+                    if member.done():
+                        member.result()
+            finally:
+                member.cancel()
+                # Before leaving the group, so that the next owner finds nothing half done.
+                await self._stop(set(self._tasks))
+                self._consumer = self._assigned = None
+
+    def _join(self) -> None:
+        assert self._consumer is not None
+        self._assigned = None
+        self._consumer.subscribe(self._topics, listener=self)
+
+    async def _follow_assignment(self, serve: Callable[[Duty], Awaitable[None]]) -> None:
+        if self._assigned is not None:
+            await self._stop(self._tasks.keys() - self._assigned)
+        if failed := {number: task for number, task in self._tasks.items() if task.done()}:
+            for number, task in failed.items():
+                try:
+                    task.result()
+                except KAFKA_TROUBLE as error:
+                    log.warning("partition_dropped", partition=number, error=type(error).__name__)
+            await self._stop(set(failed))
+            self._role.ready = False
+            await asyncio.sleep(_RETRY_SECONDS / 4)
+            self._join()
+        for number in (self._assigned or set()) - self._tasks.keys():
+            self.duties[number] = Duty(number)
+            self._tasks[number] = asyncio.ensure_future(serve(self.duties[number]))
+
+    async def _stop(self, partitions: set[int]) -> None:
+        tasks = [self._tasks.pop(number) for number in partitions]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        for number in partitions:
+            del self.duties[number]
+
+    async def _publish_positions(self, consumer: AIOKafkaConsumer) -> None:
+        published: dict[TopicPartition, int] = {}
+        while True:
+            # Everything is paused. Polling keeps us a member, and raises the group's errors.
+            await consumer.getmany(timeout_ms=100)
+            ours = consumer.assignment()
+            positions = {
+                partition: offset
+                for duty in self.duties.values()
+                for partition, offset in duty.positions.items()
+                if partition in ours
+            }
+            if positions != published:
+                with contextlib.suppress(KafkaError):
+                    await consumer.commit(positions)
+                    published = positions
+
+    def _report(self) -> None:
+        duties, role = self.duties.values(), self._role
+        role.lag = sum(duty.lag for duty in duties)
+        role.last_beat = min((duty.last_beat for duty in duties), default=time.monotonic())
+        if self._assigned is not None:
+            role.ready = all(duty.ready for duty in duties)
+            role.last_progress = min((duty.last_progress for duty in duties), default=time.time())

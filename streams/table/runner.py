@@ -1,0 +1,62 @@
+"""Runs a table in this process, sharing its partitions with the role's other processes."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Generic, TypeVar
+
+from prometheus_client import Counter
+
+from schemas.settings.kafka import KafkaSettings
+from streams.group import Duty, Group
+from streams.role import Role
+from streams.table.horizon import Horizon
+from streams.table.logic import Layout, Table
+from streams.table.owner import Owner, Shared
+from streams.table.watermarks import Watermarks
+
+T = TypeVar("T", bound=Table)
+
+
+class Runner(Generic[T]):
+    def __init__(
+        self, kafka: KafkaSettings, layout: Layout, role: Role, new_table: Callable[[], T]
+    ) -> None:
+        self._new_table = new_table
+        self._tables: dict[int, tuple[Duty, T]] = {}
+        self._group = Group(kafka, role.name, layout.inputs, role)
+        watermarks = Watermarks(kafka)
+        horizon = Horizon(kafka, layout.inputs, role.partitions, self._group, watermarks)
+        records_lost = Counter(
+            "onetake_records_lost",
+            "Input records that retention deleted before the table read them.",
+            registry=role.registry,
+        )
+        self._shared = Shared(kafka, layout, role, horizon, watermarks, records_lost)
+
+    def tables(self) -> Iterator[T]:
+        """One for each partition that this process owns and has restored."""
+        return (table for duty, table in list(self._tables.values()) if duty.ready)
+
+    async def run(self) -> None:
+        """Until the role stops. This also keeps the role's health up to date."""
+        shared = self._shared
+        tasks = [asyncio.create_task(self._group.run(self._serve))]
+        if shared.layout.timers:
+            tasks.append(asyncio.create_task(shared.horizon.run()))
+        async with contextlib.aclosing(shared.watermarks):
+            try:
+                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                done.pop().result()
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _serve(self, duty: Duty) -> None:
+        table = self._new_table()
+        self._tables[duty.partition] = duty, table
+        try:
+            await Owner(self._shared, duty, table).run()
+        finally:
+            del self._tables[duty.partition]

@@ -1,0 +1,36 @@
+"""Where partitions really end."""
+
+import asyncio
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from schemas.settings.kafka import KafkaSettings
+from streams.clients import close, new_consumer
+
+
+class Watermarks:
+    """A `read_committed` client's end stops at an open transaction, and hides what is behind."""
+
+    def __init__(self, kafka: KafkaSettings) -> None:
+        self._kafka = kafka
+        self._consumer: AIOKafkaConsumer | None = None
+        self._lock = asyncio.Lock()
+
+    async def of(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
+        async with self._lock:
+            try:
+                async with asyncio.timeout(self._kafka.request_timeout_seconds):
+                    if self._consumer is None:
+                        self._consumer = new_consumer(
+                            self._kafka, isolation_level="read_uncommitted"
+                        )
+                        await self._consumer.start()
+                    return dict(await self._consumer.end_offsets(partitions))
+            except BaseException:
+                await self.aclose()
+                raise
+
+    async def aclose(self) -> None:
+        consumer, self._consumer = self._consumer, None
+        if consumer is not None:
+            await close(consumer)

@@ -1,0 +1,61 @@
+"""The one place that commits."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.producer.message_accumulator import BatchBuilder
+
+from schemas.settings.kafka import KafkaSettings
+from streams.clients import new_producer
+from streams.table.logic import Batch, Outgoing
+
+_FINISH_SECONDS = 1
+
+
+def new_writer(kafka: KafkaSettings, table: str, partition: int) -> AIOKafkaProducer:
+    """Starting it fences the partition's previous owner, and aborts what that one left open."""
+    return new_producer(
+        kafka,
+        transactional_id=f"{kafka.group(table)}.{partition}",
+        transaction_timeout_ms=30_000,
+        max_batch_size=512 * 1024,
+        # Back-to-back transactions are told to retry, so this wait is on the commit path.
+        retry_backoff_ms=5,
+    )
+
+
+async def commit(producer: AIOKafkaProducer, kafka: KafkaSettings, batch: Batch) -> None:
+    """If this raises, the batch may or may not be stored: drop the rows and the producer."""
+    committing = asyncio.create_task(_commit(producer, kafka, batch))
+    try:
+        await asyncio.shield(committing)
+    except asyncio.CancelledError:
+        # A transaction left open would hold up every reader until the next owner comes.
+        await asyncio.wait([committing], timeout=_FINISH_SECONDS)
+        committing.cancel()
+        await asyncio.gather(committing, return_exceptions=True)
+        raise
+
+
+async def _commit(producer: AIOKafkaProducer, kafka: KafkaSettings, batch: Batch) -> None:
+    async with asyncio.timeout(kafka.request_timeout_seconds), producer.transaction():
+        sends = [
+            await producer.send_batch(packed, kafka.topic(topic), partition=partition)
+            for (topic, partition), records in batch.records.items()
+            for packed in _pack(producer, records)
+        ]
+        # aiokafka would commit the rest of a transaction in which one send failed.
+        for outcome in await asyncio.gather(*sends, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+
+
+def _pack(producer: AIOKafkaProducer, records: Iterable[Outgoing]) -> Iterator[BatchBuilder]:
+    packed = producer.create_batch()
+    for key, value, headers in records:
+        # An empty batch takes a record of any size.
+        while packed.append(timestamp=None, key=key, value=value, headers=headers) is None:
+            yield packed
+            packed = producer.create_batch()
+    yield packed
