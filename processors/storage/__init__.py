@@ -1,0 +1,25 @@
+"""Sources and outputs, in a local folder or on S3. Start from `open_storage`."""
+
+from processors.storage.backends import open_storage
+from processors.storage.errors import (
+    Missing,
+    NotAllowed,
+    Outage,
+    StorageError,
+    StorageFull,
+    TooLarge,
+)
+from processors.storage.store import Storage, Stored, Written
+
+__all__ = [
+    "Missing",
+    "NotAllowed",
+    "Outage",
+    "Storage",
+    "StorageError",
+    "StorageFull",
+    "Stored",
+    "TooLarge",
+    "Written",
+    "open_storage",
+]

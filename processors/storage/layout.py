@@ -1,0 +1,25 @@
+"""The folders under the storage URL."""
+
+from schemas.base import OPERATOR
+from schemas.job import Job
+
+SOURCES = "sources/"
+"""`<account>/<sha256>.<ext>`: originals. Never changed, never removed."""
+
+OUTPUTS = "outputs/"
+"""`<job>_<upload time>/<attempt>/`: where executors write. See `Job.output_prefix`."""
+
+APPROVED = "approved/"
+"""`<account>/<job>_<upload time>/<sha256>.<ext>`: the gate's copies of what it passed."""
+
+INCOMING = ".incoming"
+"""Local files that are still being written. They have no location."""
+
+
+def job_folder(job_id: str, uploaded_at: int) -> str:
+    return f"{job_id}_{uploaded_at}"
+
+
+def approved_folder(job: Job) -> str:
+    """No two jobs share one, so removing a job's files never takes another's."""
+    return f"{APPROVED}{job.account or OPERATOR}/{job_folder(job.job_id, job.uploaded_at)}/"

@@ -1,0 +1,234 @@
+"""Everything that is the same for a folder and a bucket."""
+
+import asyncio
+import hashlib
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterable, AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote
+
+import obstore
+
+from processors.media.signatures import FILE_EXTENSIONS, HEAD_BYTES, identify
+from processors.storage.errors import Missing, NotAllowed, TooLarge, reading, writing
+from processors.storage.layout import APPROVED, INCOMING, SOURCES
+from processors.storage.reader import RangedReader
+from schemas.formats import InputFormat
+from schemas.settings.storage import StorageSettings
+
+if TYPE_CHECKING:
+    from obstore.store import ObjectStore
+
+_CHUNK = 2**20
+
+
+class Stored(NamedTuple):
+    location: str
+    size: int
+    modified: datetime
+
+
+class Written(NamedTuple):
+    location: str
+    size: int
+    sha256: str
+    format: InputFormat
+    """By the file's leading bytes."""
+
+
+class Storage(ABC):
+    """A location is a full URL under `url`. A key is the part after it, with nothing encoded.
+
+    Every method raises `NotAllowed` for a location outside storage, and `Outage` if it cannot tell.
+    """
+
+    def __init__(self, url: str, settings: StorageSettings, scratch: Path) -> None:
+        self.url = url
+        self.settings = settings
+        self._scratch = scratch
+
+    @property
+    @abstractmethod
+    def _store(self) -> "ObjectStore": ...
+
+    @abstractmethod
+    def _key(self, location: str) -> str | None:
+        """The key as the location spells it."""
+
+    def _real_key(self, key: str) -> str | None:
+        """The key that a link leads to. None if it leads outside."""
+        return key
+
+    @abstractmethod
+    def _check_reachable(self) -> None:
+        """Raise `Outage` if the folder or bucket itself is gone: then no file is missing."""
+
+    @abstractmethod
+    def location(self, key: str) -> str: ...
+
+    @abstractmethod
+    def keep(self, file: Path, location: str) -> None:
+        """Store a file made under `scratch()`, whole or not at all, and durably. Blocks."""
+
+    async def presign(self, location: str, seconds: float) -> str | None:
+        """A link that reads the file straight from S3. None for a local folder."""
+        return None
+
+    def key(self, location: str) -> str:
+        """The one place that decides whether a location is inside storage."""
+        key = self._key(location)
+        key = self._real_key(key) if key and _is_plain(key) else None
+        if key is None or key.partition("/")[0] == INCOMING:
+            raise NotAllowed
+        return key
+
+    def _direct_key(self, location: str) -> str:
+        """A link is never written, listed or removed through: it could lead to an original."""
+        if (key := self.key(location)) != self._key(location):
+            raise NotAllowed
+        return key
+
+    def contains(self, location: str) -> bool:
+        with suppress(NotAllowed):
+            return bool(self.key(location))
+        return False
+
+    def may_read(self, location: str) -> bool:
+        """Inside storage or on an allowed host: what the operator and Kafka producers may name."""
+        from processors.storage.hosts import is_allowed
+
+        return self.contains(location) or is_allowed(location, self.settings)
+
+    def is_own_source(self, location: str, account: str) -> bool:
+        """An account may name its uploads, and its checked outputs, such as a normalized copy."""
+        own = (f"{SOURCES}{account}/", f"{APPROVED}{account}/")
+        return self.contains(location) and self.key(location).startswith(own)
+
+    def scratch(self) -> Path:
+        """The local folder for files in the making."""
+        with writing():
+            self._scratch.mkdir(exist_ok=True)
+        return self._scratch
+
+    def open(self, location: str) -> RangedReader:
+        """A seekable file, in storage or on an allowed host. Blocks, as its reads do."""
+        if location.lower().startswith(("http:", "https:")):
+            from processors.storage.hosts import open_remote
+
+            return open_remote(location, self.settings, self.scratch())
+        key = self.key(location)
+        return RangedReader(self._head(key).size, lambda start, end: self._range(key, start, end))
+
+    async def head(self, location: str) -> Stored:
+        return await asyncio.to_thread(self._head, self.key(location))
+
+    async def read(
+        self, location: str, start: int = 0, end: int | None = None
+    ) -> AsyncIterator[bytes]:
+        """The bytes from `start` up to but without `end`, which must not be past the file's."""
+        key = self.key(location)
+        end = (await self.head(location)).size if end is None else end
+        for offset in range(start, end, _CHUNK):
+            yield await asyncio.to_thread(self._range, key, offset, min(end, offset + _CHUNK))
+
+    async def list(self, folder: str) -> AsyncIterator[Stored]:
+        """Every file below a folder's location, in no set order."""
+        folder = folder.rstrip("/")
+        prefix = None if folder == self.url else self._direct_key(folder)
+        batches = iter(obstore.list(self._store, prefix))
+        while True:
+            with reading():
+                batch = await asyncio.to_thread(next, batches, None)
+            if batch is None:
+                return
+            for file in batch:
+                with suppress(NotAllowed):
+                    self._direct_key(location := self.location(file["path"]))
+                    yield Stored(location, file["size"], file["last_modified"])
+
+    async def delete(self, location: str) -> None:
+        """A file that is already gone is no error."""
+        with suppress(Missing), reading():
+            await asyncio.to_thread(obstore.delete, self._store, self._direct_key(location))
+
+    async def put(
+        self, location: str, chunks: AsyncIterable[bytes], *, max_bytes: int | None = None
+    ) -> Written:
+        """Stream a file to a location. It appears whole or not at all."""
+        self._direct_key(location)
+        with self._spool() as file:
+            written = await self._fill(file, chunks, max_bytes)
+            await asyncio.to_thread(self.keep, file, location)
+        return written._replace(location=location)
+
+    async def put_source(
+        self, account: str, chunks: AsyncIterable[bytes], *, max_bytes: int | None = None
+    ) -> Written:
+        """Stream an original to storage. The same bytes from one account get the same location."""
+        with self._spool() as file:
+            written = await self._fill(file, chunks, max_bytes)
+            extension = FILE_EXTENSIONS[written.format]
+            location = self.location(f"{SOURCES}{account}/{written.sha256}.{extension}")
+            try:
+                await self.head(location)
+            except Missing:
+                await asyncio.to_thread(self.keep, file, location)
+        return written._replace(location=location)
+
+    @contextmanager
+    def _spool(self) -> Iterator[Path]:
+        file = self.scratch() / secrets.token_hex(16)
+        try:
+            yield file
+        finally:
+            with suppress(OSError):
+                file.unlink()
+
+    async def _fill(self, file: Path, chunks: AsyncIterable[bytes], limit: int | None) -> Written:
+        limit = self.settings.max_source_bytes if limit is None else limit
+        sha256, size, head, pending = hashlib.sha256(), 0, b"", bytearray()
+
+        def flush() -> None:
+            sha256.update(pending)
+            with writing(), file.open("ab") as spool:
+                spool.write(pending)
+            pending.clear()
+
+        async for chunk in chunks:
+            size += len(chunk)
+            if size > limit:
+                raise TooLarge
+            head += chunk[: HEAD_BYTES - len(head)]
+            pending += chunk
+            if len(pending) >= _CHUNK:
+                await asyncio.to_thread(flush)
+        await asyncio.to_thread(flush)
+        return Written("", size, sha256.hexdigest(), identify(head))
+
+    def _head(self, key: str) -> Stored:
+        try:
+            with reading():
+                file = obstore.head(self._store, key)
+        except Missing:
+            self._check_reachable()
+            raise
+        return Stored(self.location(key), file["size"], file["last_modified"])
+
+    def _range(self, key: str, start: int, end: int) -> bytes:
+        try:
+            with reading():
+                return obstore.get_range(self._store, key, start=start, end=end).to_bytes()
+        except Missing:
+            self._check_reachable()
+            raise
+
+
+def _is_plain(key: str) -> bool:
+    """No empty or dot segments and no control characters, even if a server decodes it again."""
+    segments = unquote(key).replace("\\", "/").split("/")
+    controls = any(character < " " or character == "\x7f" for character in key)
+    return not controls and not {"", ".", ".."} & set(segments)
