@@ -1,0 +1,70 @@
+"""A child process that cannot outlive us."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+# The read returns when our end of the pipe closes, which not even kill -9 can prevent.
+_KILL_GROUP_AT_END_OF_INPUT = "trap '' HUP INT TERM; read _; kill -KILL 0"
+
+
+class Child:
+    """Runs in a process group of its own, so Ctrl-C reaches us alone and we choose the order."""
+
+    def __init__(
+        self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None
+    ) -> None:
+        self.log = log
+        self._guard = subprocess.Popen(
+            ["/bin/sh", "-c", _KILL_GROUP_AT_END_OF_INPUT],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+        )
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("ab") as output:
+            self._log_start = output.tell()
+            self.process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=env,
+                process_group=self._guard.pid,
+            )
+
+    @property
+    def pid(self) -> int:
+        return self.process.pid
+
+    @property
+    def running(self) -> bool:
+        return self.process.poll() is None
+
+    def output(self) -> str:
+        """What this process has written, without what earlier ones left in the same log."""
+        with self.log.open("rb") as log:
+            log.seek(self._log_start)
+            return log.read().decode(errors="replace")
+
+    def send(self, number: signal.Signals) -> None:
+        self.process.send_signal(number)
+
+    def stop(self, grace_seconds: float) -> int:
+        """Ask the process to end, kill what is left of it after the grace, and give its status."""
+        if grace_seconds > 0:
+            self.send(signal.SIGTERM)
+        return self.reap(grace_seconds)
+
+    def reap(self, patience_seconds: float = 0) -> int:
+        """Wait for the process, then kill it and everything that it started."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(patience_seconds)
+        if self._guard.returncode is None:
+            os.killpg(self._guard.pid, signal.SIGKILL)
+            self._guard.communicate()
+        return self.process.wait()
