@@ -1,0 +1,131 @@
+"""Reads the configuration: a TOML file, then `ONETAKE_*` variables, then command-line options."""
+
+import contextlib
+import json
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from schemas.policies import BUILT_IN_WORKFLOWS, merged
+from schemas.settings.root import Settings
+from streams.errors import SetupError
+
+PREFIX = "ONETAKE_"
+STACK_SETTINGS = "stack-settings.json"
+"""In the data folder while `onetake up` runs: the configuration that its roles run under."""
+
+_CLI_VARIABLES = ("ONETAKE_CONFIG", "ONETAKE_TOKEN", "ONETAKE_API_URL")
+# Kubernetes sets these in every pod, for each Service whose name starts with "onetake".
+_SERVICE_LINK = re.compile(r"_(SERVICE_(HOST|PORT\w*)=|PORT=(tcp|udp)://|PORT_\d+_(TCP|UDP))")
+
+Table = dict[str, Any]
+
+
+def load_settings(config_path: Path | None = None, **overrides: Any) -> Settings:
+    """Settings that name no Kafka cluster join the local stack in their data folder, if any."""
+    given = read_given(config_path, **overrides)
+    settings_file = data_dir_of(given) / STACK_SETTINGS
+    kafka = given.get("kafka", {})
+    if isinstance(kafka, dict) and "bootstrap_servers" not in kafka:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            given = read_given(config_path, json.loads(settings_file.read_bytes()), **overrides)
+    return checked(given)
+
+
+def read_given(config_path: Path | None, base: Table | None = None, /, **overrides: Any) -> Table:
+    """What the user wrote, merged but not yet checked. An override of None is left out."""
+    given = merged(base or {}, _read_file(config_path) if config_path else {})
+    for name, text in sorted(_variables().items()):
+        known = merged({"workflows": BUILT_IN_WORKFLOWS}, given)
+        given = merged(given, _nested(_segments(name), _value(text), known))
+    return merged(given, {key: value for key, value in overrides.items() if value is not None})
+
+
+def data_dir_of(given: Table) -> Path:
+    return Path(str(given.get("data_dir", Settings.model_fields["data_dir"].default)))
+
+
+def checked(given: Table) -> Settings:
+    try:
+        settings = Settings.model_validate(given)
+    except ValidationError as error:
+        faults = dict.fromkeys(map(_described, error.errors(include_input=False)))
+        raise SetupError("\n  ".join(["The configuration is not valid:", *faults])) from None
+    if not settings.providers:
+        return settings
+    from processors.providers.catalog import narrowed
+
+    try:
+        return narrowed(settings)
+    except ValueError as error:
+        raise SetupError(f"The configuration is not valid:\n  {error}") from None
+
+
+def _read_file(path: Path) -> Table:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise SetupError(f"Cannot read the configuration file {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SetupError(f"{path} is not valid TOML: {error}.") from None
+
+
+def _variables() -> dict[str, str]:
+    """An empty variable counts as unset, as that is what compose makes of a missing one."""
+    return {
+        name: text
+        for name, text in os.environ.items()
+        if name.startswith(PREFIX)
+        and text
+        and name not in _CLI_VARIABLES
+        and ("__" in name or not _SERVICE_LINK.search(f"{name}={text}"))
+    }
+
+
+def _segments(variable: str) -> list[str]:
+    return variable.removeprefix(PREFIX).split("__")
+
+
+def _spelling(key: object) -> str:
+    """How a key looks in the name of a variable."""
+    return re.sub(r"[^A-Z0-9]", "_", str(key).upper())
+
+
+def _nested(segments: list[str], value: Any, known: Any) -> Any:
+    """A segment means the known key that it spells, so `MY_FLOW` reaches `My-Flow`."""
+    if not segments:
+        return value
+    first, *rest = segments
+    known = known if isinstance(known, Mapping) else {}
+    spelled = (key for key in known if _spelling(key) == _spelling(first))
+    key = first if first in known else next(spelled, first.lower() if first.isupper() else first)
+    return {key: _nested(rest, value, known.get(key))}
+
+
+def _value(text: str) -> Any:
+    """Numbers stay text, which the models convert, so that a password of digits is kept as is."""
+    with contextlib.suppress(ValueError):
+        if isinstance(value := json.loads(text), list | dict | bool):
+            return value
+    return text
+
+
+def _described(fault: Mapping[str, Any]) -> str:
+    path = fault["loc"]
+    unknown = fault["type"] == "extra_forbidden"
+    message = "no such setting" if unknown else fault["msg"].removeprefix("Value error, ")
+    spelled = list(map(_spelling, path))
+    variables = [name for name in _variables() if _starts_with(name, spelled)] if path else []
+    source = f" (from {', '.join(variables)})" if variables else ""
+    return f"{'.'.join(map(str, path))}{source}: {message}".removeprefix(": ")
+
+
+def _starts_with(variable: str, spelled: list[str]) -> bool:
+    return list(map(_spelling, _segments(variable)))[: len(spelled)] == spelled

@@ -1,0 +1,20 @@
+"""The roles, and where the code of each one is."""
+
+from enum import StrEnum, auto
+
+
+class RoleName(StrEnum):
+    TABLE = auto()
+    WORKER = auto()
+    INDEX = auto()
+    SLO = auto()
+    LIBRARY = auto()
+    API = auto()
+    PROVIDERS = auto()
+    WEBHOOKS = auto()
+
+    @property
+    def module(self) -> str:
+        """Holds `async def run(settings: Settings, role: Role) -> None`."""
+        packages = {RoleName.TABLE: "processors.lifecycle", RoleName.API: "onetake.api"}
+        return f"{packages.get(self, f'processors.{self}')}.role"

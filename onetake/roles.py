@@ -1,0 +1,95 @@
+"""Runs one role: checks the topics, serves its health, and stops it in bounded time."""
+
+import asyncio
+import importlib
+import os
+import signal
+import threading
+
+import structlog
+import uvloop
+
+from onetake.role_names import RoleName
+from schemas.settings.root import Settings
+from streams.admin import check_topics
+from streams.errors import SetupError
+from streams.health import serve_health
+from streams.logs import configure_logging
+from streams.publisher import KafkaUnavailable
+from streams.role import Role
+from streams.tracing import configure_tracing
+
+log = structlog.get_logger()
+
+GRACE_SECONDS = 25
+"""From SIGTERM to exit. Kubernetes allows 30 by default."""
+
+
+def run_role(name: RoleName, settings: Settings) -> bool:
+    """Whether the role ended because it was asked to."""
+    configure_logging(name.value, settings.log_level)
+    configure_tracing(name.value)
+    try:
+        return uvloop.run(_run(name, settings))
+    except SetupError:
+        raise
+    except Exception:
+        log.exception("role_crashed")
+        return False
+
+
+async def _run(name: RoleName, settings: Settings) -> bool:
+    role = Role(name.value, partitions=0)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, _begin_stop, role)
+    module = importlib.import_module(name.module)
+    role.beat()
+    async with serve_health(settings.metrics, role):
+        await _wait_for_topics(settings, role)
+        if not role.stopping.is_set():
+            log.info("role_started", partitions=role.partitions)
+            await module.run(settings, role)
+    log.info("role_stopped", asked=role.stopping.is_set())
+    return role.stopping.is_set()
+
+
+async def _wait_for_topics(settings: Settings, role: Role) -> None:
+    """While Kafka is down the role is live, since a restart would not help, but not ready."""
+    checking = asyncio.create_task(_partitions(settings))
+    while not (checking.done() or role.stopping.is_set()):
+        role.beat()
+        await asyncio.wait([checking], timeout=0.2)
+    if checking.done():
+        role.partitions = checking.result()
+    checking.cancel()
+
+
+async def _partitions(settings: Settings) -> int:
+    pause = 0.25
+    while True:
+        try:
+            return await check_topics(settings)
+        except KafkaUnavailable as error:
+            kafka = settings.kafka
+            log.warning(
+                "waiting_for_kafka",
+                bootstrap_servers=kafka.bootstrap_servers,
+                security_protocol=kafka.security_protocol,
+                cause=error.args[0],
+            )
+        await asyncio.sleep(pause := min(2 * pause, 4))
+
+
+def _begin_stop(role: Role) -> None:
+    if not role.stopping.is_set():
+        role.ready = False
+        role.stopping.set()
+        # A thread, because it must fire even if the event loop is stuck or has already closed.
+        timer = threading.Timer(GRACE_SECONDS, _give_up)
+        timer.daemon = True
+        timer.start()
+
+
+def _give_up() -> None:
+    log.error("role_did_not_stop", grace_seconds=GRACE_SECONDS)
+    os._exit(1)
