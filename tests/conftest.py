@@ -1,0 +1,72 @@
+import contextlib
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import REPOSITORY, Deployment
+from tests.support.brokers import shared_broker, temporary_broker
+
+
+def pytest_configure(config):
+    programs = (Path(sys.executable).parent, os.environ["PATH"], REPOSITORY / ".tools" / "bin")
+    os.environ["PATH"] = os.pathsep.join(map(str, programs))
+    # A developer's own settings must not point a test at a real deployment.
+    for name in [name for name in os.environ if name.startswith(("ONETAKE_", "OTEL_"))]:
+        del os.environ[name]
+    # xdist's workers inherit the variable, and so share one broker.
+    if config.getoption("numprocesses", None) and not os.environ.get("TEST_KAFKA"):
+        running = contextlib.ExitStack()
+        config.add_cleanup(running.close)
+        os.environ["TEST_KAFKA"] = running.enter_context(shared_broker()).address
+
+
+@pytest.fixture(scope="session")
+def broker():
+    """The address of the broker that all tests share: TEST_KAFKA, or else one started here."""
+    if address := os.environ.get("TEST_KAFKA"):
+        yield address
+    else:
+        with shared_broker() as started:
+            yield started.address
+
+
+@pytest.fixture
+def own_broker():
+    """A `Broker` that the test may `stop`, `kill` and `start` again."""
+    with temporary_broker() as started:
+        yield started
+
+
+@pytest.fixture
+def deploy(broker):
+    """Makes deployments that last for one test: `deploy(config, partitions=2)`."""
+    with contextlib.ExitStack() as made:
+        yield lambda *args, **options: made.enter_context(Deployment(broker, *args, **options))
+
+
+def pytest_runtest_setup():
+    Deployment.last_logs.clear()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.failed:
+        report.sections += Deployment.last_logs
+        for deployment in Deployment.active:
+            report.sections += deployment.log_tails()
+    return _strict_in_ci(report)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _strict_in_ci((yield))
+
+
+def _strict_in_ci(report):
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"In CI a skip is a failure. {report.longrepr[2]}"
+    return report

@@ -1,0 +1,105 @@
+import json
+
+import pytest
+from aiokafka.admin import NewPartitions, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+
+from schemas.topics import MAX_TABLE_RECORD_BYTES, Topic
+from streams.admin import admin_client, check_topics, create_topics
+from streams.errors import SetupError
+from tests.support import async_wait_for
+
+
+async def settings_of(deployment, topic):
+    kafka = deployment.settings.kafka
+    async with admin_client(kafka) as admin:
+        resource = ConfigResource(ConfigResourceType.TOPIC, kafka.topic(topic))
+        [response] = await admin.describe_configs([resource])
+    [described] = response.to_object()["resources"]
+    return {each["config_names"]: each["config_value"] for each in described["config_entries"]}
+
+
+async def test_created_topics_pass_the_check_and_are_created_once(deploy):
+    deployment = deploy({"retention_days": 2}, partitions=3)
+    assert await check_topics(deployment.settings) == 3
+    assert await create_topics(deployment.settings) == []
+
+    uploads, ticks, state = [
+        await settings_of(deployment, t) for t in ("uploads", "ticks", "state")
+    ]
+    assert uploads["message.timestamp.type"] == ticks["message.timestamp.type"] == "LogAppendTime"
+    assert (uploads["retention.ms"], ticks["retention.ms"]) == ("172800000", "3600000")
+    assert state["cleanup.policy"] == "compact"
+    assert state["max.message.bytes"] == str(MAX_TABLE_RECORD_BYTES)
+
+
+@pytest.mark.parametrize("codec", [None, "zstd"])
+def test_what_a_test_publishes_it_reads_back(deploy, codec):
+    deployment = deploy(partitions=2)
+    assert deployment.read("uploads") == []
+    for n in range(4):
+        deployment.publish("uploads", {"job_id": f"j{n}"}, headers={"h": "v"}, codec=codec)
+        assert deployment.read("status") == []
+        assert len(deployment.read("uploads")) == n + 1
+    record = deployment.records("uploads")[0]
+    assert record.key.decode() == json.loads(record.value)["job_id"]
+    assert record.headers == (("h", b"v"),)
+
+
+async def test_missing_topics_are_refused_with_the_command_to_run(deploy):
+    with pytest.raises(SetupError, match=r"(?s)missing.*Run `onetake topics`"):
+        await check_topics(deploy(create_topics=False).settings)
+
+
+async def test_unsafe_settings_are_refused_and_corrected_without_losing_others(deploy):
+    deployment = deploy(create_topics=False)
+    settings = deployment.settings
+    state, status = settings.kafka.topic(Topic.STATE), settings.kafka.topic(Topic.STATUS)
+    async with admin_client(settings.kafka) as admin:
+        await admin.create_topics(
+            [
+                NewTopic(state, 2, 1, topic_configs={"cleanup.policy": "compact,delete"}),
+                NewTopic(status, 2, 1, topic_configs={"compression.type": "lz4"}),
+            ]
+        )
+    refusal = await async_wait_for(lambda: refusal_naming(settings, state, status))
+    assert f"{state} has cleanup.policy=compact,delete, and needs compact." in refusal
+    assert f"{status} has message.timestamp.type=CreateTime, and needs LogAppendTime." in refusal
+    assert f"{status} has retention.ms=604800000, and needs 2592000000." in refusal
+
+    assert f"Set cleanup.policy=compact on {state}" in await create_topics(settings)
+    assert await check_topics(settings) == 2
+    assert (await settings_of(deployment, "status"))["compression.type"] == "lz4"
+
+
+async def refusal_naming(settings, *names):
+    """Brokers learn of a change a moment after it is made."""
+    try:
+        await check_topics(settings)
+    except SetupError as error:
+        return all(
+            f"{name} has" in str(error) or f"not {name}" in str(error) for name in names
+        ) and str(error)
+    return None
+
+
+async def test_a_shorter_retention_never_deletes_what_was_kept(deploy):
+    deployment = deploy({"retention_days": 365})
+    deployment.configure({"retention_days": 30})
+    assert await create_topics(deployment.settings) == []
+    assert (await settings_of(deployment, "uploads"))["retention.ms"] == str(365 * 86_400_000)
+
+
+async def test_another_partition_count_is_refused(deploy):
+    deployment = deploy()
+    settings = deployment.settings
+    deployment.configure({"kafka": {"partitions": 8}})
+    with pytest.raises(SetupError, match="partitions is 8, but the topics have 2"):
+        await check_topics(deployment.settings)
+
+    status = settings.kafka.topic(Topic.STATUS)
+    async with admin_client(settings.kafka) as admin:
+        await admin.create_partitions({status: NewPartitions(5)})
+    assert "Most have 2" in await async_wait_for(lambda: refusal_naming(settings, status))
+    with pytest.raises(SetupError, match="share one partition count"):
+        await create_topics(settings)

@@ -1,0 +1,29 @@
+"""Real Kafka, set up for short lives."""
+
+import contextlib
+import tempfile
+from pathlib import Path
+
+from streams.broker.node import Broker
+
+_SHORT_LIVED = {
+    # On a busy machine a broker can be silent for long without being dead.
+    "broker.session.timeout.ms": 60_000,
+    "log.segment.delete.delay.ms": 1000,
+    "log.index.size.max.bytes": 2**20,
+}
+
+
+@contextlib.contextmanager
+def temporary_broker(**options):
+    with tempfile.TemporaryDirectory(prefix="onetake-kafka-") as folder:
+        broker = Broker(Path(folder), **{"sync_to_disk": False, **options})
+        try:
+            broker.start()
+            yield broker
+        finally:
+            broker.kill()
+
+
+def shared_broker():
+    return temporary_broker(properties=_SHORT_LIVED)
