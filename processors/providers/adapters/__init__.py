@@ -1,0 +1,1 @@
+"""The built-in adapters. Every role loads those configured, so they import little."""
