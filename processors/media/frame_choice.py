@@ -1,0 +1,164 @@
+"""Which frame stands for a clip."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import av
+from av.video.reformatter import VideoReformatter
+from PIL import Image, ImageChops
+
+from processors.media.clip import Clip
+from processors.media.colour import settle_tags
+from processors.media.demuxer import SLACK
+from processors.media.results import Advance
+from schemas.codes import Code, JobFailure
+
+_KEYFRAMES = 8
+_MORE_KEYFRAMES = 48
+_SAMPLES_IN_SEQUENCE = 32
+# Budgets are in pixels decoded, never in time, so that a busy machine makes the same choice.
+_HD = 1920 * 1080
+_CHEAP = 20 * _HD
+_AFFORDABLE = 120 * _HD
+_LAST_RESORT = 1800 * _HD
+
+_LOOK_SIZE = (480, 270)
+_FADE_SECONDS = 0.09
+_FADE_CHECKS = 4
+
+
+class Look(NamedTuple):
+    """What the choice needs to know of a frame. Levels run from 0 to 255."""
+
+    at: float
+    mean: float
+    contrast: float
+    highlight: int
+    detail: float
+    tones: list[float]
+
+    @property
+    def blank(self) -> bool:
+        return self.contrast < 6 or self.highlight < 48
+
+
+def frame_at(clip: Clip, seconds: float) -> av.VideoFrame:
+    """The frame that is on screen at that time."""
+    if seconds > clip.seconds - 1 and seconds > clip.ends.picture + SLACK:
+        raise JobFailure(Code.TIME_OUT_OF_RANGE)
+    return _frame_and_later(clip, seconds, 0)[0]
+
+
+def representative_frame(clip: Clip, advance: Advance) -> av.VideoFrame:
+    looks = _survey(clip, advance)
+    fading = []
+    for look in _ranked(looks)[:_FADE_CHECKS]:
+        frame, later = _frame_and_later(clip, look.at, _FADE_SECONDS)
+        if look.blank and fading:
+            break
+        if not (frame.is_corrupt or _fades(*_looks([frame, later]))):
+            return frame
+        fading.append(frame)
+    return fading[0] if fading else frame_at(clip, 0)
+
+
+def _survey(clip: Clip, advance: Advance) -> list[Look]:
+    """As few frames as will do: keyframes if there are enough, and more if all are blank."""
+    pixels = clip.size.width * clip.size.height
+    per_second = pixels * min([60, *clip.rates])
+    looks: list[Look] = []
+    if clip.seconds * per_second > _CHEAP:
+        looks += _looks(clip.keyframes_near(_spread(clip.seconds, _KEYFRAMES)))
+        advance(0.4)
+    if len(looks) < _KEYFRAMES // 2:
+        seconds = min(clip.seconds, _AFFORDABLE / per_second)
+        looks += _looks(_in_sequence(clip, seconds / _SAMPLES_IN_SEQUENCE, _AFFORDABLE))
+    if _all_blank(looks):
+        advance(0.6)
+        looks += _looks(clip.keyframes_near(_spread(clip.seconds, _MORE_KEYFRAMES)))
+    if _all_blank(looks):
+        advance(0.8)
+        shown = 0
+        for look in _looks(_in_sequence(clip, min(0.25, clip.seconds / 128), _LAST_RESORT)):
+            looks.append(look)
+            if (shown := shown + (not look.blank)) == _KEYFRAMES:
+                break
+    return looks
+
+
+def _all_blank(looks: list[Look]) -> bool:
+    return all(look.blank for look in looks)
+
+
+def _spread(seconds: float, count: int) -> Iterator[float]:
+    return (seconds * (n + 0.5) / count for n in range(count))
+
+
+def _in_sequence(clip: Clip, step: float, budget: int) -> Iterator[av.VideoFrame]:
+    due = -math.inf
+    for frame in clip.pictures():
+        if frame.time >= due - SLACK and not frame.is_corrupt:
+            due = frame.time + step
+            yield frame
+        # A small frame costs more than its pixels.
+        if (budget := budget - max(frame.width * frame.height, _HD // 16)) < 0:
+            return
+
+
+def _frame_and_later(clip: Clip, at: float, gap: float) -> tuple[av.VideoFrame, av.VideoFrame]:
+    shown = later = None
+    for later in clip.pictures(at):
+        if shown is None or later.time <= at + SLACK:
+            shown = later
+        if later.time > at + gap + SLACK:
+            break
+    if shown is None or later is None:
+        raise JobFailure(Code.SOURCE_UNREADABLE)
+    return shown, later
+
+
+def _looks(frames: Iterable[av.VideoFrame]) -> Iterator[Look]:
+    reformatter = VideoReformatter()
+    for frame in frames:
+        size = min(frame.width, _LOOK_SIZE[0]), min(frame.height, _LOOK_SIZE[1])
+        settle_tags(frame)
+        plane = reformatter.reformat(
+            frame, *size, "gray", interpolation="AREA", dst_color_range="JPEG", threads=1
+        ).planes[0]
+        yield _look(frame.time, Image.frombytes("L", size, plane, "raw", "L", plane.line_size))
+
+
+def _look(at: float, grey: Image.Image) -> Look:
+    total = grey.width * grey.height
+    shares = [count / total for count in grey.histogram()]
+    mean = sum(level * share for level, share in enumerate(shares))
+    contrast = math.sqrt(sum((level - mean) ** 2 * share for level, share in enumerate(shares)))
+    highlight, brighter = 255, shares[255]
+    while brighter < 0.005:
+        highlight -= 1
+        brighter += shares[highlight]
+    steps = ImageChops.difference(grey, ImageChops.offset(grey, 1, 1)).histogram()
+    detail = math.sqrt(sum(step**2 * count for step, count in enumerate(steps)) / total)
+    tones = [sum(shares[level : level + 32]) for level in range(0, 256, 32)]
+    return Look(at, mean, contrast, highlight, detail, tones)
+
+
+def _ranked(looks: list[Look]) -> list[Look]:
+    """Best first: rich in contrast and detail, and in tones like much of the rest."""
+    looks = list({look.at: look for look in looks}.values())
+    peers = [look for look in looks if not look.blank] or looks
+
+    def score(look: Look) -> tuple[bool, float]:
+        typical = sum(sum(map(min, look.tones, peer.tones)) for peer in peers) / len(peers)
+        return not look.blank, math.sqrt(look.detail * look.contrast) * typical
+
+    return sorted(looks, key=score, reverse=True)
+
+
+def _fades(now: Look, later: Look) -> bool:
+    """A fade changes the contrast steadily. A cut changes it at once, and motion hardly at all."""
+    if later.at <= now.at:
+        return False
+    change = abs(later.contrast - now.contrast) / max(now.contrast, later.contrast, 1)
+    return change / (later.at - now.at) > 0.2

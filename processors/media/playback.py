@@ -1,0 +1,115 @@
+"""Read an output as strictly as the least forgiving player would, to its last frame."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+from av.container import InputContainer
+from PIL import ExifTags
+from pymediainfo import MediaInfo
+
+from processors.media.clip import orientation_of, pixel_aspect_of
+from processors.media.demuxer import decoder_options, open_container
+from processors.media.geometry import Size, displayed_size
+from processors.media.photo import PILLOW_ERRORS, open_picture
+from processors.media.source import Source
+from schemas.codes import Code, JobFailure
+from schemas.formats import OutputFormat
+
+MAX_PIXELS = 8192 * 8192
+_MISSING_SECONDS = 0.5
+
+# As MediaInfo names them.
+_VIDEO_CODECS = {"mp4": ("AVC",), "webm": ("VP8", "VP9", "AV1")}
+_AUDIO_CODECS = {"mp4": ("AAC",), "webm": ("Opus", "Vorbis")}
+_PIXEL_FORMATS = ("yuv420p", "yuvj420p")
+_STRICT = {"err_detect": "crccheck+explode"}
+
+
+class Playback(NamedTuple):
+    size: Size
+    seconds: float | None = None
+    sound: bool = False
+
+
+def view_picture(source: Source, name: OutputFormat) -> Playback:
+    try:
+        picture = open_picture(source, name)
+        if picture.width * picture.height > MAX_PIXELS:
+            raise JobFailure(Code.OUTPUT_WRONG_SIZE)
+        picture.load()
+        turned = picture.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        _check_what_pillow_forgives(source, name)
+    except (*PILLOW_ERRORS, av.FFmpegError):
+        unfinished = name == "jpeg" and source.read_at(source.size - 2, 2) != b"\xff\xd9"
+        raise JobFailure(Code.OUTPUT_TRUNCATED if unfinished else Code.OUTPUT_CORRUPT) from None
+    size = Size(*picture.size)
+    return Playback(size.turned() if turned else size)
+
+
+def _check_what_pillow_forgives(source: Source, name: OutputFormat) -> None:
+    if name == "png":
+        open_picture(source, name).verify()
+    elif name == "jpeg":  # libjpeg paints over damage, and only warns.
+        decoder = av.CodecContext.create("mjpeg", "r")
+        decoder.options = dict(_STRICT)
+        decoder.decode(av.Packet(source.read_at(0, source.size)))
+
+
+def play_video(path: Path, source: Source, name: OutputFormat) -> Playback:
+    _check_description(path, name)
+    try:
+        with open_container(source, MAX_PIXELS) as container:
+            return _decode_all(container)
+    except av.FFmpegError:
+        raise JobFailure(Code.OUTPUT_CORRUPT) from None
+
+
+def _check_description(path: Path, name: OutputFormat) -> None:
+    with path.open("rb") as file:
+        info = MediaInfo.parse(file)
+    general = info.general_tracks[0]
+    # MediaInfo calls a whole WebM truncated if it states no duration.
+    if general.istruncated == "Yes" and name != "webm":
+        raise JobFailure(Code.OUTPUT_TRUNCATED)
+    if not info.video_tracks:
+        raise JobFailure(Code.OUTPUT_NOT_MEDIA if info.audio_tracks else Code.OUTPUT_CORRUPT)
+    for tracks, codecs in ((info.video_tracks, _VIDEO_CODECS), (info.audio_tracks, _AUDIO_CODECS)):
+        if any(track.format not in codecs[name] for track in tracks):
+            raise JobFailure(Code.OUTPUT_WRONG_CODEC)
+
+
+def _decode_all(container: InputContainer) -> Playback:
+    video, sounds = container.streams.best("video"), container.streams.audio
+    if not isinstance(video, av.VideoStream) or not all(s.codec_context for s in (video, *sounds)):
+        raise JobFailure(Code.OUTPUT_CORRUPT)
+    if video.width * video.height > MAX_PIXELS:
+        raise JobFailure(Code.OUTPUT_WRONG_SIZE)
+    for stream in (video, *sounds):
+        stream.codec_context.thread_count = 1  # With threads, errors go unreported.
+        stream.codec_context.options = _STRICT | decoder_options(MAX_PIXELS)
+    size, start, end = None, 0.0, 0.0
+    for packet in container.demux(video, *sounds):
+        for frame in packet.decode():
+            if frame.is_corrupt or packet.is_corrupt:
+                raise JobFailure(Code.OUTPUT_CORRUPT)
+            if isinstance(frame, av.VideoFrame) and frame.pts is not None:
+                if size is None:
+                    size, start = _size_shown(frame, video), frame.time
+                length = frame.duration * frame.time_base or 1 / (video.guessed_rate or 30)
+                end = max(end, frame.time + float(length))
+    if size is None:
+        raise JobFailure(Code.OUTPUT_CORRUPT)
+    stated = video.duration * video.time_base if video.duration and video.time_base else 0
+    if end - start < stated - _MISSING_SECONDS:
+        raise JobFailure(Code.OUTPUT_TRUNCATED)
+    origin = (container.start_time or 0) / av.time_base
+    return Playback(size, round(end - origin, 3), bool(sounds))
+
+
+def _size_shown(frame: av.VideoFrame, video: av.VideoStream) -> Size:
+    if frame.format.name not in _PIXEL_FORMATS:
+        raise JobFailure(Code.OUTPUT_WRONG_CODEC)
+    return displayed_size(
+        Size(frame.width, frame.height), pixel_aspect_of(video), orientation_of(frame)
+    )
