@@ -14,8 +14,6 @@ from schemas.plans import Plan, make_plan
 from schemas.policies import Policy
 from schemas.states import ENDINGS, UNCONFIRMED, CancelState, State
 
-MAX_HISTORY_NOTES = 16
-
 
 class Terms(Contract):
     """What a job was accepted under. Stored once per partition, and shared by its rows."""

@@ -17,6 +17,7 @@ class Topic(StrEnum):
     REROUTED = auto()
     TICKS = auto()
     PUBLICATIONS = auto()
+    NUDGES = auto()
     # Private tables.
     STATE = auto()
     LIBRARY = auto()

@@ -152,6 +152,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def _report(self) -> None:
         duties, role = self.duties.values(), self._role
+        role.owned = len(duties)
         role.lag = sum(duty.lag for duty in duties)
         role.last_beat = min((duty.last_beat for duty in duties), default=time.monotonic())
         if self._assigned is not None:

@@ -19,6 +19,8 @@ class Role:
     """Set on SIGTERM. The role hands over its work and returns."""
     ready: bool = False
     """The role has caught up and is at work."""
+    owned: int = 0
+    """How many of the partitions this process serves, if it shares them through `Group`."""
     lag: int = 0
     """Records written for this process that it has not handled yet."""
     last_beat: float = field(default_factory=time.monotonic)

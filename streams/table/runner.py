@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from prometheus_client import Counter
 
+from schemas.base import Millis
 from schemas.settings.kafka import KafkaSettings
 from streams.group import Duty, Group
 from streams.role import Role
@@ -33,6 +34,10 @@ class Runner(Generic[T]):
             registry=role.registry,
         )
         self._shared = Shared(kafka, layout, role, horizon, watermarks, records_lost)
+
+    def now(self) -> Millis:
+        """The present on the log's clock, for a table with timers."""
+        return self._shared.horizon.now()
 
     def tables(self) -> Iterator[T]:
         """One for each partition that this process owns and has restored."""

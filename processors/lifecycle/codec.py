@@ -1,0 +1,89 @@
+"""Turns input records into events, and emissions into records."""
+
+from collections.abc import Callable
+
+from pydantic import ValidationError
+
+from processors.lifecycle.arrivals import Arrival, Origin, rejection
+from schemas.base import Contract, JobId
+from schemas.emissions import (
+    CancelCommand,
+    DeadlineExpired,
+    Duplicate,
+    Emission,
+    Publication,
+    Reason,
+    Rejection,
+    Stalled,
+    StartCommand,
+    Transition,
+    asset_key,
+)
+from schemas.events import MAX_EVENT_BYTES, Cancel, Status, Upload
+from schemas.internal import INTERNAL, Internal
+from schemas.topics import Topic
+from streams.table.logic import Batch, Input, trace_headers
+
+_READERS: dict[Topic, Callable[[bytes], Upload | Status | Cancel | Internal]] = {
+    Topic.UPLOADS: Upload.__pydantic_validator__.validate_json,
+    Topic.STATUS: Status.__pydantic_validator__.validate_json,
+    Topic.CANCELS: Cancel.__pydantic_validator__.validate_json,
+    Topic.INTERNAL: INTERNAL.validate_json,
+}
+
+_TOPICS: dict[type[Emission], Topic] = {
+    StartCommand: Topic.COMMANDS,
+    CancelCommand: Topic.COMMANDS,
+    Transition: Topic.TRANSITIONS,
+    DeadlineExpired: Topic.DEADLINES,
+    Stalled: Topic.DEADLINES,
+    Rejection: Topic.REJECTIONS,
+}
+
+_MOST_FAULTS = 5
+
+
+class _Addressed(Contract):
+    job_id: JobId
+
+
+def read(record: Input, origin: Origin) -> Arrival | Rejection:
+    value = record.value
+    if value is None:
+        return rejection(Reason.MALFORMED, None, origin, "value: null")
+    if len(value) > MAX_EVENT_BYTES:
+        return rejection(Reason.MALFORMED, None, origin, "value: larger than 256 KiB")
+    try:
+        return Arrival(_READERS[record.topic](value), record.at, origin, record.traceparent)
+    except ValidationError as error:
+        return rejection(Reason.MALFORMED, _job_id_in(value), origin, _describe(error))
+
+
+def write(emission: Emission, traceparent: str | None, batch: Batch) -> None:
+    if type(emission) is Duplicate:
+        return
+    value = emission.__pydantic_serializer__.to_json(emission)
+    if type(emission) is Publication:
+        key = asset_key(emission.account, emission.asset)
+        batch.send(Topic.PUBLICATIONS, key, value, trace_headers(traceparent))
+    else:
+        batch.emit(_TOPICS[type(emission)], emission.job_id, value, trace_headers(traceparent))
+
+
+def _job_id_in(value: bytes) -> str | None:
+    try:
+        return _Addressed.model_validate_json(value).job_id
+    except ValidationError:
+        return None
+
+
+def _describe(error: ValidationError) -> str:
+    """Our own field names and pydantic's fixed wording: nothing from the payload."""
+    faults = []
+    for fault in error.errors(include_url=False, include_input=False)[:_MOST_FAULTS]:
+        # The branches of a union also appear in a path, under names that are not identifiers.
+        path = [str(part) for part in fault["loc"] if isinstance(part, int) or part.isidentifier()]
+        quotes_input = fault["type"] == "union_tag_invalid"
+        message = "unknown type" if quotes_input else fault["msg"].removeprefix("Value error, ")
+        faults.append(f"{'.'.join(path) or 'value'}: {message}")
+    return "; ".join(faults)

@@ -1,0 +1,100 @@
+"""The heart: one pure function from a row and an event to the next row and what to emit.
+
+Two times matter. An event's own time is when Kafka took it, and says whether it was on time.
+`now` is when we read it, and says whether work is still worth starting.
+"""
+
+from processors.lifecycle import clocks, early, holding, uploads
+from processors.lifecycle.arrivals import Arrival, Decision, Row, TimePassed, rejected
+from processors.lifecycle.draft import Draft
+from processors.lifecycle.reactions import react
+from schemas.base import Millis
+from schemas.catalog import Catalog
+from schemas.emissions import Duplicate, Reason
+from schemas.events import Status, Upload
+from schemas.job import Early, Job, Settled
+from schemas.states import read_state
+
+
+def decide(row: Row, arrival: Arrival | TimePassed, now: Millis, catalog: Catalog) -> Decision:
+    """The row that is given is never altered. If nothing changes, the same object comes back."""
+    if isinstance(arrival, TimePassed):
+        return _time_passed(row, arrival.until, now, catalog)
+    event = arrival.event
+    if type(event) is Upload:
+        return _upload(row, event, arrival, now, catalog)
+    if type(event) is Status and read_state(event.state) is None:
+        return row, [rejected(arrival, Reason.UNKNOWN_STATE, "state: not in the vocabulary")]
+    if isinstance(row, Job):
+        draft = Draft(row, now)
+        _apply(draft, arrival)
+        return draft.decision()
+    if isinstance(row, Settled):
+        ended = [rejected(arrival, Reason.AFTER_ENDING, "the job has ended")]
+        return row, ended if type(event) is Status else []
+    return early.hold(row, arrival)
+
+
+def _upload(row: Row, upload: Upload, arrival: Arrival, now: Millis, catalog: Catalog) -> Decision:
+    if isinstance(row, Job | Settled):
+        if row.fingerprint == upload.fingerprint():
+            return row, [(Duplicate(job_id=upload.job_id), None)]
+        return row, [rejected(arrival, Reason.CONFLICT, "this job_id has other content")]
+    draft = uploads.admit(upload, arrival, now, catalog)
+    if row is not None:
+        waiting, expired = early.split(row, arrival.at - catalog.early_event_millis)
+        draft.emitted += expired
+        for held in waiting:
+            _apply(draft, holding.arrival_of(held))
+    draft.follow(None)
+    uploads.dispatch(draft)
+    return draft.decision()
+
+
+def _time_passed(row: Row, until: Millis, now: Millis, catalog: Catalog) -> Decision:
+    if isinstance(row, Early):
+        return early.expire(row, until - catalog.early_event_millis)
+    if not isinstance(row, Job):
+        return row, []
+    draft = Draft(row, now)
+    while (alarm := clocks.next_alarm(draft.job)) and alarm.at <= until:
+        if alarm.ring is None:
+            return None, draft.emitted
+        draft.follow(None)
+        alarm.ring(draft, alarm.at, catalog)
+        _release(draft)
+    return draft.decision()
+
+
+def _apply(draft: Draft, arrival: Arrival) -> None:
+    """An event from after the deadline waits for the deadline's timer.
+
+    Until that fires, a result that was on time may still be on its way from another topic or
+    partition, so whether the job has ended is not yet known.
+    """
+    job = draft.job
+    if clocks.is_late(job, arrival.at) and (held := holding.held_from(arrival)):
+        if holding.has_room(job.held, held):
+            job.held += (held,)
+        else:
+            draft.emitted.append(holding.overflow(arrival))
+        return
+    draft.follow(arrival)
+    react(draft, arrival)
+    _release(draft)
+
+
+def _release(draft: Draft) -> None:
+    job = draft.job
+    if job.held:
+        waiting, job.held = job.held, ()
+        for held in sorted(waiting, key=lambda each: each.at):
+            _apply(draft, holding.arrival_of(held))
+
+
+def due_of(row: Job | Early, catalog: Catalog) -> Millis | None:
+    """The earliest `TimePassed` that would change this row."""
+    if isinstance(row, Early):
+        return min(held.at for held in row.held) + catalog.early_event_millis
+    alarm = clocks.next_alarm(row)
+    return alarm.at if alarm else None

@@ -1,0 +1,34 @@
+"""The `table` role."""
+
+import gc
+from collections.abc import Sequence
+
+from processors.lifecycle.metrics import Counters, Gauges
+from processors.lifecycle.spans import trace
+from processors.lifecycle.table import LAYOUT, JobTable, Outcome
+from schemas.catalog import Catalog
+from schemas.settings.root import Settings
+from streams.role import Role
+from streams.table.runner import Runner
+
+# A batch makes tens of thousands of objects that hold no cycles. At Python's default of 700,
+# the collector would walk them again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
+
+async def run(settings: Settings, role: Role) -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    catalog = Catalog(settings)
+
+    def observe(outcomes: Sequence[Outcome]) -> None:
+        counters.observe(outcomes)
+        trace(outcomes)
+
+    runner = Runner(
+        settings.kafka, LAYOUT, role, lambda: JobTable(settings.kafka, catalog, observe)
+    )
+    counters = Counters(settings, role.registry, runner.now)
+    role.registry.register(
+        Gauges(settings.workflows, lambda: (t.shelf.census for t in runner.tables()), runner.now)
+    )
+    await runner.run()

@@ -1,0 +1,103 @@
+"""The job table of one partition: `decide`, between the codec and the stored rows."""
+
+from collections.abc import Callable, Sequence
+
+import structlog
+from aiokafka import ConsumerRecord
+
+from processors.lifecycle import codec
+from processors.lifecycle.arrivals import Arrival, Decision, Emitted, Row, TimePassed, rejection
+from processors.lifecycle.decide import decide
+from processors.lifecycle.shelf import Shelf
+from schemas.base import Millis
+from schemas.catalog import Catalog
+from schemas.emissions import Reason, Rejection
+from schemas.job import Settled
+from schemas.settings.kafka import KafkaSettings
+from schemas.topics import Topic
+from streams.table.logic import Batch, Input, Layout, Table
+
+log = structlog.get_logger()
+
+LAYOUT = Layout(
+    state=Topic.STATE,
+    inputs=(Topic.UPLOADS, Topic.STATUS, Topic.CANCELS, Topic.INTERNAL, Topic.REROUTED),
+    timers=True,
+)
+_TIMERS_PER_BATCH = 1000
+
+Outcome = Decision
+Observer = Callable[[Sequence[Outcome]], None]
+"""Is told, after each commit, of every decision in it that emitted something."""
+
+
+class JobTable(Table):
+    def __init__(self, kafka: KafkaSettings, catalog: Catalog, observer: Observer) -> None:
+        self._topics = {topic: kafka.topic(topic) for topic in LAYOUT.inputs}
+        self._catalog = catalog
+        self._observer = observer
+        self._outcomes: list[Outcome] = []
+        self.shelf = Shelf(catalog)
+
+    def restore(self, key: str, record: ConsumerRecord) -> None:
+        self.shelf.restore(key, record)
+
+    def apply(self, inputs: Sequence[Input], batch: Batch) -> None:
+        # A row that several of these inputs change is parsed once, and stored once.
+        changed: dict[str, Row] = {}
+        for record in inputs:
+            origin = (self._topics[record.topic], record.partition, record.offset)
+            arrival = codec.read(record, origin)
+            if isinstance(arrival, Rejection):
+                self._emit(None, [(arrival, record.traceparent)], batch)
+                continue
+            job_id = arrival.event.job_id
+            if job_id in changed:
+                row = changed[job_id]
+            elif (row := self.shelf.get(job_id)) is None and not batch.owns(job_id):
+                batch.reroute(job_id, record)
+                continue
+            decided = self._decide(row, arrival, batch)
+            if decided is not row:
+                changed[job_id] = decided
+        for job_id, row in changed.items():
+            assert not isinstance(row, Settled)
+            self.shelf.put(job_id, row, batch)
+
+    def next_due(self, now: Millis) -> Millis | None:
+        return self.shelf.timers.next_due(now)
+
+    def fire(self, until: Millis, batch: Batch) -> None:
+        shelf = self.shelf
+        for _ in range(_TIMERS_PER_BATCH):
+            if (job_id := shelf.timers.pop(until)) is None:
+                return
+            was_due = shelf.due(job_id)
+            row, emitted = decide(shelf.get(job_id), TimePassed(until), batch.now, self._catalog)
+            # A settled job has one timer left: the end of its retention.
+            shelf.put(job_id, None if isinstance(row, Settled) else row, batch)
+            self._emit(row, emitted, batch)
+            if (due := shelf.due(job_id)) and was_due and due >= was_due:
+                shelf.timers.add(job_id, due)
+
+    def committed(self) -> None:
+        outcomes, self._outcomes = self._outcomes, []
+        self._observer(outcomes)
+
+    def _decide(self, row: Row, arrival: Arrival, batch: Batch) -> Row:
+        try:
+            decided, emitted = decide(row, arrival, max(batch.now, arrival.at), self._catalog)
+        except Exception:
+            # A fault of ours, but it must cost one record and not the partition.
+            job_id = arrival.event.job_id
+            log.exception("event_not_applied", job_id=job_id)
+            refused = rejection(Reason.MALFORMED, job_id, arrival.origin, "could not be applied")
+            decided, emitted = row, [(refused, arrival.traceparent)]
+        self._emit(decided, emitted, batch)
+        return decided
+
+    def _emit(self, row: Row, emitted: list[Emitted], batch: Batch) -> None:
+        if emitted:
+            self._outcomes.append((row, emitted))
+            for emission, traceparent in emitted:
+                codec.write(emission, traceparent, batch)
