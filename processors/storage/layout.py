@@ -16,10 +16,11 @@ INCOMING = ".incoming"
 """Local files that are still being written. They have no location."""
 
 
-def job_folder(job_id: str, uploaded_at: int) -> str:
-    return f"{job_id}_{uploaded_at}"
+def outputs_folder(job: Job) -> str:
+    """It holds a folder for each attempt."""
+    return f"{OUTPUTS}{job.job_id}_{job.uploaded_at}/"
 
 
 def approved_folder(job: Job) -> str:
     """No two jobs share one, so removing a job's files never takes another's."""
-    return f"{APPROVED}{job.account or OPERATOR}/{job_folder(job.job_id, job.uploaded_at)}/"
+    return f"{APPROVED}{job.account or OPERATOR}/{job.job_id}_{job.uploaded_at}/"

@@ -3,6 +3,8 @@
 import asyncio
 import hashlib
 import secrets
+import shutil
+import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from obstore.store import ObjectStore
 
 _CHUNK = 2**20
+_STALE_SECONDS = 86_400
 
 
 class Stored(NamedTuple):
@@ -114,6 +117,14 @@ class Storage(ABC):
             self._scratch.mkdir(exist_ok=True)
         return self._scratch
 
+    def remove_stale_scratch(self) -> None:
+        """What a killed process left. A file that is still being written has a fresh time."""
+        stale = time.time() - _STALE_SECONDS
+        for entry in self.scratch().glob("*"):
+            with suppress(OSError):
+                if all(each.stat().st_mtime < stale for each in (entry, *entry.glob("*"))):
+                    (shutil.rmtree if entry.is_dir() else Path.unlink)(entry)
+
     def open(self, location: str) -> RangedReader:
         """A seekable file, in storage or on an allowed host. Blocks, as its reads do."""
         if location.lower().startswith(("http:", "https:")):
@@ -154,6 +165,10 @@ class Storage(ABC):
         """A file that is already gone is no error."""
         with suppress(Missing), reading():
             await asyncio.to_thread(obstore.delete, self._store, self._direct_key(location))
+
+    async def delete_all(self, folder: str) -> None:
+        for file in [file async for file in self.list(folder)]:
+            await self.delete(file.location)
 
     async def put(
         self, location: str, chunks: AsyncIterable[bytes], *, max_bytes: int | None = None

@@ -2,8 +2,13 @@
 
 from pydantic import Field
 
-from schemas.base import Closed
+from schemas.base import Closed, Seconds
 
 
 class WorkerSettings(Closed):
-    concurrency: int = Field(2, ge=1, le=256)
+    concurrency: int = Field(
+        2, ge=1, le=256, description="Jobs at once in each lane: previews, pictures, videos."
+    )
+    handover_seconds: Seconds = Field(
+        3, description="How long a partition's last owner gets to release its jobs."
+    )

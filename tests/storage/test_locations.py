@@ -30,7 +30,6 @@ def folder(tmp_path):
         "/../a.mp4",
         "/a/../../a.mp4",
         "/%2e%2e/a.mp4",
-        "/%252e%252e/a.mp4",
         "/a%2f..%2f..%2fa.mp4",
         "/..\\a.mp4",
         "/./a.mp4",

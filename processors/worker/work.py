@@ -1,0 +1,131 @@
+"""What a child does: fetch, render or check, and store."""
+
+import hashlib
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import structlog
+
+from processors.media import gate, render
+from processors.media.results import Measured, Progress
+from processors.media.signatures import FILE_EXTENSIONS
+from processors.storage import Missing, NotAllowed, Outage, StorageFull, TooLarge
+from processors.storage.errors import writing
+from processors.storage.reader import RangedReader
+from processors.worker.orders import Order, Outcome, Setback
+from schemas.codes import Code, JobFailure
+from schemas.events import Output
+
+log = structlog.get_logger()
+
+_COPY_BYTES = 2**20
+_STORE_RETRY_SECONDS = 2
+
+_SOURCE_CODES = {
+    Missing: Code.SOURCE_MISSING,
+    NotAllowed: Code.SOURCE_NOT_ALLOWED,
+    TooLarge: Code.SOURCE_TOO_LARGE,
+}
+_OUTPUT_CODES = {
+    Missing: Code.OUTPUT_MISSING,
+    NotAllowed: Code.OUTPUT_NOT_ALLOWED,
+    TooLarge: Code.OUTPUT_TOO_LARGE,
+}
+
+
+def preload() -> None:
+    render.preload()
+
+
+def carry_out(order: Order, report: Callable[[Progress], None]) -> Outcome | Setback:
+    checking = order.to_check is not None
+    try:
+        with writing():
+            order.scratch.mkdir(exist_ok=True)
+        files = _check(order) if checking else _render(order, report)
+        return Outcome(tuple(_store(order, file, measured) for file, measured in files))
+    except JobFailure as failure:
+        return Outcome(code=failure.code)
+    except (Missing, NotAllowed, TooLarge) as error:
+        return Outcome(code=(_OUTPUT_CODES if checking else _SOURCE_CODES)[type(error)])
+    except StorageFull:
+        return Outcome(code=Code.STORAGE_FULL)
+    except Outage:
+        return Setback.OUTAGE
+    except Exception:
+        log.exception("gate_failed" if checking else "render_failed")
+        # A fault in the gate says nothing about the file.
+        return Setback.CRASH if checking else Outcome(code=Code.RENDER_FAILED)
+
+
+def _render(order: Order, report: Callable[[Progress], None]) -> list[tuple[Path, Measured]]:
+    assert order.plan is not None
+    readers = [order.storage.open(source) for source in order.sources]
+    with _vouching_for(readers) as sources, writing():
+        made = render.render(order.plan, sources, order.scratch, report)
+    files = []
+    for file in made:
+        with file.path.open("rb") as content:
+            sha256 = hashlib.file_digest(content, "sha256").hexdigest()
+        size = file.path.stat().st_size
+        measured = Measured(
+            file.format, file.width, file.height, size, sha256, file.duration_seconds
+        )
+        files.append((file.path, measured))
+    return files
+
+
+def _check(order: Order) -> list[tuple[Path, Measured]]:
+    """Private copies are checked and then kept, so an executor cannot change them in between."""
+    room = order.plan.max_bytes if order.plan else order.storage.settings.max_source_bytes
+    copies = []
+    for number, location in enumerate(dict.fromkeys(order.to_check or ())):
+        with order.storage.open(location) as output:
+            if (room := room - output.size) < 0:
+                raise TooLarge
+            copies.append(order.scratch / str(number))
+            with writing(), copies[-1].open("wb") as copy:
+                shutil.copyfileobj(output, copy, _COPY_BYTES)
+    with _vouching_for(_sources_to_compare(order)) as sources:
+        measured = gate.check(order.plan, copies, sources, generated=order.generated)
+    return list(zip(copies, measured, strict=True))
+
+
+def _sources_to_compare(order: Order) -> list[RangedReader]:
+    """An external executor's source may be one that we cannot read."""
+    if not gate.needs_source(order.plan):
+        return []
+    try:
+        return [order.storage.open(source) for source in order.sources]
+    except (Missing, NotAllowed, TooLarge):
+        return []
+
+
+@contextmanager
+def _vouching_for(readers: Sequence[RangedReader]) -> Iterator[Sequence[BinaryIO]]:
+    """A failed read looks like the end of the file, and gives a wrong error or a short result."""
+    try:
+        yield cast(Sequence[BinaryIO], readers)
+    finally:
+        for reader in readers:
+            if reader.failure:
+                # Even a file that went missing: the next try will find out for certain.
+                raise Outage
+
+
+def _store(order: Order, file: Path, measured: Measured) -> Output:
+    location = f"{order.destination}{measured.sha256}.{FILE_EXTENSIONS[measured.format]}"
+    while True:
+        try:
+            order.storage.keep(file, location)
+            return Output(location=location, **measured._asdict())
+        except Outage:
+            if not file.exists():
+                raise
+            # Waiting is cheaper than making the file again. The deadline ends the wait.
+            log.warning("storage_unavailable")
+            time.sleep(_STORE_RETRY_SECONDS)
