@@ -43,6 +43,8 @@ def configure_logging(role_name: str, level: str) -> None:
     libraries = logging.INFO if threshold == logging.DEBUG else max(threshold, logging.WARNING)
     logging.basicConfig(handlers=[_LibraryHandler(libraries)], level=libraries, force=True)
     logging.captureWarnings(True)
+    # A handler that fails would print the exception being handled, text and all.
+    logging.raiseExceptions = False
 
     sys.excepthook = lambda _kind, error, _frames: _log_uncaught(error)
     sys.unraisablehook = lambda failure: _log_uncaught(failure.exc_value)

@@ -52,6 +52,10 @@ class SpanExport:
         self._provider.add_span_processor(BatchSpanProcessor(_exporter()))
         self._tracer = self._provider.get_tracer("onetake")
         self._propagator = TraceContextTextMapPropagator()
+        # Started now, because Python 3.12 starts no thread while it exits.
+        self._leaving = threading.Event()
+        self._last_flush = threading.Thread(target=self._flush_on_leaving, daemon=True)
+        self._last_flush.start()
 
     def record(
         self,
@@ -74,6 +78,9 @@ class SpanExport:
 
     def finish(self) -> None:
         """Send what is waiting, but leave without it rather than sit through the retries."""
-        flush = threading.Thread(target=self._provider.shutdown, daemon=True)
-        flush.start()
-        flush.join(_LAST_FLUSH_SECONDS)
+        self._leaving.set()
+        self._last_flush.join(_LAST_FLUSH_SECONDS)
+
+    def _flush_on_leaving(self) -> None:
+        self._leaving.wait()
+        self._provider.shutdown()
