@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from processors.storage.errors import Outage, StorageError
+from processors.storage.errors import Outage
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -19,8 +19,6 @@ class RangedReader(io.RawIOBase):
     def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
         """`fetch(start, end)` gives those bytes, without the one at `end`."""
         self.size = size
-        self.failure: StorageError | None = None
-        """Decoders swallow read errors. Whatever they report is void if this is set."""
         self._fetch = fetch
         self._position = 0
         self._blocks: OrderedDict[int, bytes] = OrderedDict()
@@ -57,21 +55,15 @@ class RangedReader(io.RawIOBase):
         return self._blocks[number]
 
     def _load(self, first: int) -> None:
-        if self.failure:
-            raise self.failure
         # Read ahead by half of what was just read in sequence: a seek costs one block.
         behind = 0
         while behind < 2 * _LONGEST_RUN and first - behind - 1 in self._blocks:
             behind += 1
         start = first * _BLOCK
         end = min(self.size, start + max(1, behind // 2) * _BLOCK)
-        try:
-            content = self._fetch(start, end)
-            if len(content) != end - start:
-                raise Outage
-        except StorageError as failure:
-            self.failure = failure
-            raise
+        content = self._fetch(start, end)
+        if len(content) != end - start:
+            raise Outage
         for number, offset in enumerate(range(0, len(content), _BLOCK), first):
             self._blocks[number] = content[offset : offset + _BLOCK]
         while len(self._blocks) > _KEPT_BLOCKS:

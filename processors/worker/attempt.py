@@ -46,7 +46,7 @@ class Attempt:
     def see(self, job: Job) -> None:
         self._job = job
         if job.claim == self.token and not self._claimed.is_set():
-            # An attempt that was released goes on from its last report.
+            # The last report of whoever released this attempt may have come after the release.
             self._sequence = job.sequence or 0
             self._claimed.set()
 

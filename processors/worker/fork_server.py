@@ -12,6 +12,8 @@ from typing import NoReturn
 
 import structlog
 
+from processors.media import render
+from processors.worker import work
 from processors.worker.orders import LENGTH_BYTES, Order, framed
 from streams.logs import configure_logging
 
@@ -21,9 +23,7 @@ log = structlog.get_logger()
 def serve(control: socket.socket, log_level: str) -> None:
     # A group of our own, to be killed as one, and out of the reach of Ctrl-C.
     os.setpgid(0, 0)
-    from processors.worker import work
-
-    work.preload()
+    render.preload()
     # Codecs write titles and paths straight to descriptor 2, so our own lines take another.
     sys.stderr = os.fdopen(os.dup(2), "w")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
@@ -45,8 +45,6 @@ def serve(control: socket.socket, log_level: str) -> None:
 
 
 def _be_a_child(line: socket.socket) -> NoReturn:
-    from processors.worker import work
-
     try:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         line.sendall(framed(os.getpid()))

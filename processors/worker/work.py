@@ -3,8 +3,7 @@
 import hashlib
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -15,7 +14,6 @@ from processors.media.results import Measured, Progress
 from processors.media.signatures import FILE_EXTENSIONS
 from processors.storage import Missing, NotAllowed, Outage, StorageFull, TooLarge
 from processors.storage.errors import writing
-from processors.storage.reader import RangedReader
 from processors.worker.orders import Order, Outcome, Setback
 from schemas.codes import Code, JobFailure
 from schemas.events import Output
@@ -35,10 +33,6 @@ _OUTPUT_CODES = {
     NotAllowed: Code.OUTPUT_NOT_ALLOWED,
     TooLarge: Code.OUTPUT_TOO_LARGE,
 }
-
-
-def preload() -> None:
-    render.preload()
 
 
 def carry_out(order: Order, report: Callable[[Progress], None]) -> Outcome | Setback:
@@ -64,8 +58,8 @@ def carry_out(order: Order, report: Callable[[Progress], None]) -> Outcome | Set
 
 def _render(order: Order, report: Callable[[Progress], None]) -> list[tuple[Path, Measured]]:
     assert order.plan is not None
-    readers = [order.storage.open(source) for source in order.sources]
-    with _vouching_for(readers) as sources, writing():
+    sources = _open_sources(order)
+    with writing():
         made = render.render(order.plan, sources, order.scratch, report)
     files = []
     for file in made:
@@ -90,31 +84,17 @@ def _check(order: Order) -> list[tuple[Path, Measured]]:
             copies.append(order.scratch / str(number))
             with writing(), copies[-1].open("wb") as copy:
                 shutil.copyfileobj(output, copy, _COPY_BYTES)
-    with _vouching_for(_sources_to_compare(order)) as sources:
+    try:
+        sources = _open_sources(order) if gate.needs_source(order.plan) else []
         measured = gate.check(order.plan, copies, sources, generated=order.generated)
+    except (Missing, NotAllowed, TooLarge):
+        # An external executor's source may be one that we cannot read.
+        measured = gate.check(order.plan, copies, generated=order.generated)
     return list(zip(copies, measured, strict=True))
 
 
-def _sources_to_compare(order: Order) -> list[RangedReader]:
-    """An external executor's source may be one that we cannot read."""
-    if not gate.needs_source(order.plan):
-        return []
-    try:
-        return [order.storage.open(source) for source in order.sources]
-    except (Missing, NotAllowed, TooLarge):
-        return []
-
-
-@contextmanager
-def _vouching_for(readers: Sequence[RangedReader]) -> Iterator[Sequence[BinaryIO]]:
-    """A failed read looks like the end of the file, and gives a wrong error or a short result."""
-    try:
-        yield cast(Sequence[BinaryIO], readers)
-    finally:
-        for reader in readers:
-            if reader.failure:
-                # Even a file that went missing: the next try will find out for certain.
-                raise Outage
+def _open_sources(order: Order) -> list[BinaryIO]:
+    return [cast(BinaryIO, order.storage.open(source)) for source in order.sources]
 
 
 def _store(order: Order, file: Path, measured: Measured) -> Output:
