@@ -2,17 +2,18 @@
 
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
+from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.trace import INVALID_SPAN_CONTEXT, StatusCode, get_current_span
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 _LAST_FLUSH_SECONDS = 0.5
+_QUEUED_SPANS = 8192
 
 
 def _exporter() -> SpanExporter:
@@ -24,6 +25,21 @@ def _exporter() -> SpanExporter:
     from opentelemetry.exporter.otlp.proto.http import trace_exporter as http
 
     return http.OTLPSpanExporter()
+
+
+class _Counted(SpanExporter):
+    """Counts the spans that have left the queue."""
+
+    def __init__(self) -> None:
+        self._exporter = _exporter()
+        self.taken = 0
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        self.taken += len(spans)
+        return self._exporter.export(spans)
+
+    def shutdown(self) -> None:
+        self._exporter.shutdown()
 
 
 class _Ids(RandomIdGenerator, threading.local):
@@ -49,13 +65,20 @@ class SpanExport:
             id_generator=self._ids,
             shutdown_on_exit=False,
         )
-        self._provider.add_span_processor(BatchSpanProcessor(_exporter()))
+        self._room = int(os.environ.get("OTEL_BSP_MAX_QUEUE_SIZE") or _QUEUED_SPANS)
+        self._exporter, self._queued = _Counted(), 0
+        self._provider.add_span_processor(BatchSpanProcessor(self._exporter, self._room))
         self._tracer = self._provider.get_tracer("onetake")
         self._propagator = TraceContextTextMapPropagator()
         # Started now, because Python 3.12 starts no thread while it exits.
         self._leaving = threading.Event()
         self._last_flush = threading.Thread(target=self._flush_on_leaving, daemon=True)
         self._last_flush.start()
+
+    @property
+    def has_room(self) -> bool:
+        """The SDK would make each span, and only then drop it from a full queue."""
+        return self._queued - self._exporter.taken < self._room
 
     def record(
         self,
@@ -74,6 +97,7 @@ class SpanExport:
         )
         if attributes.get("error"):
             span.set_status(StatusCode.ERROR)
+        self._queued += span.get_span_context().trace_flags.sampled
         span.end(end_ns)
 
     def finish(self) -> None:

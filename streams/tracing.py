@@ -39,7 +39,7 @@ def _collector_is_named() -> bool:
 
 def exporting() -> bool:
     """Lets a hot path skip working out spans that would go nowhere."""
-    return _export is not None
+    return _export is not None and _export.has_room
 
 
 @contextmanager
@@ -73,5 +73,5 @@ def record_span(
     root: bool = False,
 ) -> None:
     """A span that is already over. With `root`, it is the very span that `traceparent` names."""
-    if _export:
+    if _export and _export.has_room:
         _export.record(name, traceparent, start_ns, end_ns, {"job_id": job_id, **attributes}, root)
