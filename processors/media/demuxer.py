@@ -34,6 +34,8 @@ _MAX_HELD_BYTES = 32 * 2**20
 
 
 class Ends(NamedTuple):
+    last_frame: float
+    """When the last picture appears."""
     picture: float
     everything: float
 
@@ -103,13 +105,15 @@ class Demuxer:
         """Measured on the last packets."""
         for lead in (2, 30, math.inf):
             self._seek((self.stated_seconds() or 0) - lead)
-            ends = dict.fromkeys(("video", "audio"), 0.0)
+            last_frame = picture = everything = 0.0
             for packet in self._packets():
                 if not packet.is_discard and (at := self.time_of(packet)) is not None:
                     end = at + self._length_of(packet)
-                    ends[packet.stream.type] = max(ends[packet.stream.type], end)
-            if ends["video"]:
-                return Ends(ends["video"], max(ends.values()))
+                    everything = max(everything, end)
+                    if packet.stream is self.video:
+                        last_frame, picture = max(last_frame, at), max(picture, end)
+            if picture:
+                return Ends(last_frame, picture, everything)
         raise JobFailure(Code.SOURCE_UNREADABLE)
 
     def keyframe_near(self, at: float) -> av.Packet | None:

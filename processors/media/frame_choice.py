@@ -17,6 +17,7 @@ from schemas.codes import Code, JobFailure
 _KEYFRAMES = 8
 _MORE_KEYFRAMES = 48
 _SAMPLES_IN_SEQUENCE = 32
+_GLIMPSE_SECONDS = 0.25
 # Budgets are in pixels decoded, never in time, so that a busy machine makes the same choice.
 _HD = 1920 * 1080
 _CHEAP = 20 * _HD
@@ -74,13 +75,15 @@ def _survey(clip: Clip, advance: Advance) -> list[Look]:
     if len(looks) < _KEYFRAMES // 2:
         seconds = min(clip.seconds, _AFFORDABLE / per_second)
         looks += _looks(_in_sequence(clip, seconds / _SAMPLES_IN_SEQUENCE, _AFFORDABLE))
+        if seconds == clip.seconds and seconds < _SAMPLES_IN_SEQUENCE * _GLIMPSE_SECONDS:
+            return looks
     if _all_blank(looks):
         advance(0.6)
         looks += _looks(clip.keyframes_near(_spread(clip.seconds, _MORE_KEYFRAMES)))
     if _all_blank(looks):
         advance(0.8)
         shown = 0
-        for look in _looks(_in_sequence(clip, min(0.25, clip.seconds / 128), _LAST_RESORT)):
+        for look in _looks(_in_sequence(clip, _GLIMPSE_SECONDS, _LAST_RESORT)):
             looks.append(look)
             if (shown := shown + (not look.blank)) == _KEYFRAMES:
                 break

@@ -70,9 +70,10 @@ def _format_of(output: Source, formats: Sequence[str] | None) -> OutputFormat:
 
 
 def _compare(played: Playback, expected: Expectation) -> None:
-    if not expected.shortest <= (played.seconds or 0) <= expected.longest:
+    seconds = played.seconds or 0
+    if seconds < expected.shortest or max(seconds, played.sound_seconds or 0) > expected.longest:
         raise JobFailure(Code.OUTPUT_WRONG_DURATION)
     if not expected.right_size(played.size):
         raise JobFailure(Code.OUTPUT_WRONG_SIZE)
-    if expected.sound not in (None, played.sound):
+    if expected.sound not in (None, played.sound_seconds is not None):
         raise JobFailure(Code.OUTPUT_WRONG_FORMAT)

@@ -66,8 +66,9 @@ def cut_size(source: Size, aspect: float, fit: Fit, short_side: int) -> Size:
 
 
 def normalized_size(source: Size, short_side: int) -> Size:
-    scale = min(1, short_side / min(source))
-    return Size(*(max(2, int(side * scale + 0.5) // 2 * 2) for side in source))
+    if min(source) > short_side:
+        return canvas(source.aspect, short_side)
+    return Size(*(max(2, side // 2 * 2) for side in source))
 
 
 def even(length: float) -> int:

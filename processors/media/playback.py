@@ -1,17 +1,17 @@
 """Read an output as strictly as the least forgiving player would, to its last frame."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import av
 from av.container import InputContainer
-from PIL import ExifTags
 from pymediainfo import MediaInfo
 
-from processors.media.clip import orientation_of, pixel_aspect_of
+from processors.media.clip import Frame, orientation_of, pixel_aspect_of
 from processors.media.demuxer import decoder_options, open_container
 from processors.media.geometry import Size, displayed_size
-from processors.media.photo import PILLOW_ERRORS, open_picture
+from processors.media.pillow_formats import PILLOW_ERRORS, exif_orientation, open_picture
 from processors.media.source import Source
 from schemas.codes import Code, JobFailure
 from schemas.formats import OutputFormat
@@ -29,7 +29,8 @@ _STRICT = {"err_detect": "crccheck+explode"}
 class Playback(NamedTuple):
     size: Size
     seconds: float | None = None
-    sound: bool = False
+    sound_seconds: float | None = None
+    """None if there is no sound."""
 
 
 def view_picture(source: Source, name: OutputFormat) -> Playback:
@@ -38,7 +39,7 @@ def view_picture(source: Source, name: OutputFormat) -> Playback:
         if picture.width * picture.height > MAX_PIXELS:
             raise JobFailure(Code.OUTPUT_WRONG_SIZE)
         picture.load()
-        turned = picture.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        turned = exif_orientation(picture) in (5, 6, 7, 8)
         _check_what_pillow_forgives(source, name)
     except (*PILLOW_ERRORS, av.FFmpegError):
         unfinished = name == "jpeg" and source.read_at(source.size - 2, 2) != b"\xff\xd9"
@@ -80,36 +81,43 @@ def _check_description(path: Path, name: OutputFormat) -> None:
 
 
 def _decode_all(container: InputContainer) -> Playback:
-    video, sounds = container.streams.best("video"), container.streams.audio
-    if not isinstance(video, av.VideoStream) or not all(s.codec_context for s in (video, *sounds)):
+    video = container.streams.best("video")
+    if not isinstance(video, av.VideoStream):
         raise JobFailure(Code.OUTPUT_CORRUPT)
-    if video.width * video.height > MAX_PIXELS:
-        raise JobFailure(Code.OUTPUT_WRONG_SIZE)
-    for stream in (video, *sounds):
-        stream.codec_context.thread_count = 1  # With threads, errors go unreported.
-        stream.codec_context.options = _STRICT | decoder_options(MAX_PIXELS)
-    size, start, end = None, 0.0, 0.0
-    for packet in container.demux(video, *sounds):
-        for frame in packet.decode():
-            if frame.is_corrupt or packet.is_corrupt:
-                raise JobFailure(Code.OUTPUT_CORRUPT)
-            if isinstance(frame, av.VideoFrame) and frame.pts is not None:
-                if size is None:
-                    size, start = _size_shown(frame, video), frame.time
-                length = frame.duration * frame.time_base or 1 / (video.guessed_rate or 30)
-                end = max(end, frame.time + float(length))
+    size, start, end, sound_end = None, 0.0, 0.0, None
+    for frame in _flawless_frames(container, video):
+        if isinstance(frame, av.AudioFrame):
+            sound_end = frame.time + frame.samples / frame.sample_rate
+            continue
+        if size is None:
+            size, start = _size_shown(frame, video), frame.time
+        length = frame.duration * (video.time_base or 0) or 1 / (video.guessed_rate or 30)
+        end = max(end, frame.time + float(length))
     if size is None:
         raise JobFailure(Code.OUTPUT_CORRUPT)
-    stated = video.duration * video.time_base if video.duration and video.time_base else 0
-    if end - start < stated - _MISSING_SECONDS:
+    if end - start < (video.duration or 0) * (video.time_base or 0) - _MISSING_SECONDS:
         raise JobFailure(Code.OUTPUT_TRUNCATED)
     origin = (container.start_time or 0) / av.time_base
-    return Playback(size, round(end - origin, 3), bool(sounds))
+    return Playback(size, round(end - origin, 3), None if sound_end is None else sound_end - origin)
+
+
+def _flawless_frames(container: InputContainer, video: av.VideoStream) -> Iterator[Frame]:
+    streams = (video, *container.streams.audio)
+    for stream in streams:
+        if stream.codec_context is None:
+            raise JobFailure(Code.OUTPUT_CORRUPT)
+        stream.codec_context.thread_count = 1  # With threads, errors go unreported.
+        stream.codec_context.options = _STRICT | decoder_options(MAX_PIXELS)
+    if video.width * video.height > MAX_PIXELS:
+        raise JobFailure(Code.OUTPUT_WRONG_SIZE)
+    for frame in container.decode(*streams):
+        if not isinstance(frame, Frame) or frame.is_corrupt or frame.pts is None:
+            raise JobFailure(Code.OUTPUT_CORRUPT)
+        yield frame
 
 
 def _size_shown(frame: av.VideoFrame, video: av.VideoStream) -> Size:
     if frame.format.name not in _PIXEL_FORMATS:
         raise JobFailure(Code.OUTPUT_WRONG_CODEC)
-    return displayed_size(
-        Size(frame.width, frame.height), pixel_aspect_of(video), orientation_of(frame)
-    )
+    stored = Size(frame.width, frame.height)
+    return displayed_size(stored, pixel_aspect_of(video), orientation_of(frame))

@@ -8,7 +8,7 @@ from typing import BinaryIO
 from processors.media.results import Advance, Progress, Rendered, Report
 from processors.media.source import Source, reading
 from schemas.codes import Code, JobFailure
-from schemas.plans import Plan, PromptPlan, ThumbnailPlan
+from schemas.plans import CutPlan, NormalizePlan, Plan, PromptPlan, StillsPlan, ThumbnailPlan
 
 
 def render(plan: Plan, sources: Sequence[BinaryIO], folder: Path, report: Report) -> Rendered:
@@ -37,21 +37,32 @@ def render(plan: Plan, sources: Sequence[BinaryIO], folder: Path, report: Report
 
 def preload() -> None:
     """Import all that a render or the gate may need, in a process that others will fork from."""
-    from processors.media.thumbnails import PLUGINS
+    from processors.media.pillow_formats import PLUGINS, plugin
 
-    for name in ("gate",):
+    for name in ("thumbnails", "cut", "slideshow", "gate"):
         import_module(f"processors.media.{name}")
-    for plugin in PLUGINS.values():
-        import_module(plugin)
+    for name in PLUGINS:
+        plugin(name)
 
 
-def _operate(plan: Plan, sources: list[Source], folder: Path, advance: Advance) -> Rendered:
+def _operate(
+    plan: ThumbnailPlan | StillsPlan | CutPlan | NormalizePlan,
+    sources: list[Source],
+    folder: Path,
+    advance: Advance,
+) -> Rendered:
     # Each operation imports only what it needs: for a thumbnail, start-up is much of the time.
     if isinstance(plan, ThumbnailPlan):
         from processors.media.thumbnails import make_thumbnails
 
         return make_thumbnails(plan, sources[0], folder, advance)
-    raise JobFailure(Code.UNSUPPORTED_OPERATION)
+    if isinstance(plan, StillsPlan):
+        from processors.media.slideshow import make_slideshow
+
+        return [make_slideshow(plan, sources, folder, advance)]
+    from processors.media.cut import make_copy
+
+    return [make_copy(plan, sources[0], folder, advance)]
 
 
 def _reporter(sources: list[Source], report: Report) -> Advance:

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from processors.media.clip import open_clip
 from processors.media.display import Display
 from processors.media.frame_choice import frame_at, representative_frame
 from processors.media.geometry import Size, thumbnail_widths
+from processors.media.pillow_formats import plugin
 from processors.media.results import Advance, Rendered, RenderedFile
 from processors.media.signatures import FILE_EXTENSIONS
 from processors.media.source import Source
@@ -19,11 +19,6 @@ from schemas.codes import Code, JobFailure
 from schemas.formats import PictureFormat
 from schemas.plans import ThumbnailPlan
 
-PLUGINS = {
-    "jpeg": "PIL.JpegImagePlugin",
-    "webp": "PIL.WebPImagePlugin",
-    "avif": "PIL.AvifImagePlugin",
-}
 _QUALITY = {"jpeg": 82, "webp": 80, "avif": 60}
 _OPTIONS: dict[str, dict[str, Any]] = {
     "jpeg": {"optimize": True},
@@ -104,7 +99,7 @@ def _ever_smaller_sets(
 
 
 def _encode(picture: Image.Image, name: PictureFormat, quality: float) -> bytes:
-    import_module(PLUGINS[name])  # Left to itself, Pillow would import every format it knows.
+    plugin(name)
     content = io.BytesIO()
     picture.save(content, name, quality=round(_QUALITY[name] * quality), **_OPTIONS[name])
     return content.getvalue()
