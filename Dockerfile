@@ -1,0 +1,13 @@
+FROM python:3.11.13-slim-bookworm AS build
+RUN python -m venv /opt/onetake
+COPY . /source
+RUN /opt/onetake/bin/pip install --no-cache-dir /source
+
+FROM python:3.11.13-slim-bookworm
+RUN useradd --uid 10001 --create-home onetake && install -d -o onetake -g onetake /data
+COPY --from=build /opt/onetake /opt/onetake
+ENV PATH=/opt/onetake/bin:$PATH
+USER 10001
+WORKDIR /data
+ENTRYPOINT ["onetake"]
+CMD ["--help"]

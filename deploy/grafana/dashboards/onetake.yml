@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: onetake
+    type: file
+    options: { path: /etc/onetake/dashboards }
