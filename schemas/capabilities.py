@@ -73,7 +73,8 @@ def _source_errors(count: int, offer: Offer) -> Iterator[FieldError]:
     if offer.inputs is None:
         if count:
             yield _error("source", "This operation takes no file.", Code.INVALID_SOURCE)
-    elif not 1 <= count <= (most := offer.inputs.max_files):
+    elif not 1 <= count <= offer.inputs.max_files:
+        most = offer.inputs.max_files
         message = "Give one file." if most == 1 else f"Give 1 to {most} files."
         yield _error("source", message, Code.INVALID_SOURCE)
 

@@ -10,7 +10,7 @@ from itertools import islice
 import structlog
 
 from processors.lifecycle.table import Outcome
-from processors.lifecycle.uploads import _new_traceparent
+from processors.lifecycle.uploads import new_traceparent
 from schemas.emissions import DeadlineExpired, Stalled, Transition
 from schemas.job import Job
 from schemas.states import ENDINGS, State
@@ -63,7 +63,7 @@ def _trace_transition(job: Job, move: Transition) -> None:
     _record(job, move.from_.value if move.from_ else "upload", began, at, facts)
     if move.to in ENDINGS:
         # If the producer sent no traceparent, the table made one up: it names this span.
-        root = job.traceparent == _new_traceparent(job.job_id, job.uploaded_at)
+        root = job.traceparent == new_traceparent(job.job_id, job.uploaded_at)
         whole = {"executor": job.executor, "attempts": job.attempt, "error": facts["error"]}
         _record(job, "job", job.uploaded_at * 1_000_000, at, whole | {"to": move.to.value}, root)
 

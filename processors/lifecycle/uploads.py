@@ -24,7 +24,7 @@ def admit(upload: Upload, arrival: Arrival, now: Millis, catalog: Catalog) -> Dr
         job_id=upload.job_id,
         terms=terms,
         fingerprint=upload.fingerprint(),
-        traceparent=arrival.traceparent or _new_traceparent(upload.job_id, at),
+        traceparent=arrival.traceparent or new_traceparent(upload.job_id, at),
         state=State.QUEUED,
         number=0,
         uploaded_at=at,
@@ -65,7 +65,7 @@ def dispatch(draft: Draft) -> None:
         job.not_before = None
 
 
-def _new_traceparent(job_id: str, at: Millis) -> str:
+def new_traceparent(job_id: str, at: Millis) -> str:
     """Derived rather than random, so that a decision made again comes out the same."""
     ids = hashlib.blake2b(f"{job_id} {at}".encode(), digest_size=24).hexdigest()
     return f"00-{ids[:32]}-{ids[32:]}-01"

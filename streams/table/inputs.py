@@ -11,6 +11,7 @@ import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from schemas.topics import Topic
+from streams.errors import SetupError
 from streams.headers import traceparent_in
 from streams.table.logic import ORIGIN_HEADER, Input
 
@@ -19,7 +20,7 @@ log = structlog.get_logger()
 BATCH_INPUTS = 2000
 
 
-class PositionPastEnd(Exception):
+class PositionPastEnd(SetupError):
     """An input topic is shorter than the table has read, so it is not the same topic."""
 
 

@@ -55,7 +55,7 @@ def _pack(producer: AIOKafkaProducer, records: Iterable[Outgoing]) -> Iterator[B
     packed = producer.create_batch()
     for key, value, headers in records:
         # An empty batch takes a record of any size.
-        while packed.append(timestamp=None, key=key, value=value, headers=headers) is None:
+        while packed.append(timestamp=None, key=key, value=value, headers=[*headers]) is None:
             yield packed
             packed = producer.create_batch()
     yield packed

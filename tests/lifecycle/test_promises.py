@@ -1,0 +1,138 @@
+"""Any order of events and times, against promises P1 to P5."""
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+
+from processors.lifecycle.decide import due_of
+from schemas.emissions import DeadlineExpired, StartCommand, Transition
+from schemas.internal import Claim, Submitted, Verdict, WorkerLost
+from schemas.job import Job
+from tests.lifecycle.story import PICTURE, Story, millis, names
+
+DEADLINE = 20
+RANK = {"queued": 0, "running": 1, "validating": 2, "succeeded": 3, "failed": 3, "cancelled": 3}
+
+# Events reach `decide` in any order of their own times. Only timers are bound: one fires
+# when everything before it has been applied, so no later event is older than it.
+ahead = st.sampled_from([0.001, 1, 5, DEADLINE - 0.001, DEADLINE, DEADLINE + 0.001, 45])
+attempts = st.sampled_from([None, 1, 2])
+
+
+class AnyOrder(RuleBasedStateMachine):
+    @initialize(
+        workflow=st.sampled_from(["tracked", "gated", "watched", "paid", "draft_preview"]),
+        upload_first=st.booleans(),
+    )
+    def begin(self, workflow, upload_first):
+        self.story, self.workflow = Story(), workflow
+        self.applied_until = self.now = 0
+        self.uploaded_at = None
+        self.successes = []
+        self.steps = []
+        if upload_first:
+            self.upload(0, "a")
+
+    def at(self, later):
+        at = round(self.applied_until + later, 3)
+        self.now = max(self.now, at)
+        return at
+
+    @rule(later=ahead, source=st.sampled_from("ab"))
+    def upload(self, later, source):
+        at = self.at(later)
+        self.uploaded_at = at if self.uploaded_at is None else self.uploaded_at
+        fields = {"source": source, "deadline_seconds": DEADLINE}
+        self.steps.append(self.story.upload(self.workflow, at, self.now, **fields))
+
+    @rule(
+        later=ahead,
+        state=st.sampled_from([*RANK, "succeeded", "dreaming"]),
+        attempt=attempts,
+        sequence=st.sampled_from([None, 0, 1]),
+    )
+    def status(self, later, state, attempt, sequence):
+        at = self.at(later)
+        fields = {"attempt": attempt, "sequence": sequence, "outputs": PICTURE}
+        emitted = self.story.status(state, at, self.now, **fields)
+        self.steps.append(emitted)
+        if state == "succeeded":
+            is_plain = attempt is None and sequence is None and "overflow" not in names(emitted)
+            self.successes.append((at, is_plain and self.uploaded_at is not None))
+
+    @rule(later=ahead)
+    def cancel(self, later):
+        self.steps.append(self.story.cancel(self.at(later)))
+
+    @rule(later=ahead, passed=st.booleans(), attempt=st.sampled_from([1, 2]))
+    def verdict(self, later, passed, attempt):
+        answer = {"outputs": PICTURE} if passed else {"code": "output_corrupt"}
+        self.steps.append(self.story.internal(Verdict, self.at(later), attempt=attempt, **answer))
+
+    @rule(
+        later=ahead, kind=st.sampled_from([Claim, WorkerLost, Submitted]), attempt=st.integers(1, 3)
+    )
+    def built_in_executor(self, later, kind, attempt):
+        fields = {"attempt": attempt, "token": "t", "remote_id": "r"}
+        self.steps.append(self.story.internal(kind, self.at(later), **fields))
+
+    @rule(later=ahead)
+    def time_passes(self, later):
+        self.applied_until = self.at(later)
+        emitted = self.story.until(self.applied_until, self.now)
+        self.steps.append(emitted)
+        row = self.story.row
+        if row is not None and (due := due_of(row, self.story.catalog)):
+            assert due > millis(self.applied_until), "a timer was left due"
+        for expired in (each for each in emitted if isinstance(each, DeadlineExpired)):
+            assert self.applied_until >= round(self.uploaded_at + DEADLINE, 3), "P3: fired early"
+            assert expired.deadline_at.timestamp() * 1000 <= millis(self.applied_until)
+
+    @invariant()
+    def p1_one_job_and_one_start_an_attempt(self):
+        assert self.story.states.count("queued") == (self.uploaded_at is not None)
+        started = [each.attempt for each in self.story.of(StartCommand)]
+        assert started == sorted(set(started))
+        assert self.workflow == "draft_preview" or len(started) <= 1
+
+    @invariant()
+    def p2_state_only_moves_forward(self):
+        moves = self.story.of(Transition)
+        assert [each.number for each in moves] == list(range(1, len(moves) + 1))
+        assert [each.from_ for each in moves[1:]] == [each.to for each in moves[:-1]]
+        ranks = [RANK[each.to] for each in moves]
+        assert ranks == sorted(set(ranks))
+        assert [each.at for each in moves] == sorted(each.at for each in moves)
+
+    @invariant()
+    def p4_a_timeout_comes_with_its_cancel(self):
+        for emitted in self.steps[-1:]:
+            timed_out = any(getattr(each, "code", None) == "client_deadline" for each in emitted)
+            assert timed_out == ("deadline_expired" in names(emitted))
+            if timed_out and (self.workflow == "watched" or self.story.of(StartCommand)):
+                assert "cancel" in names(emitted)
+
+    @invariant()
+    def p5_a_result_counts_only_if_it_came_by_the_deadline(self):
+        row = self.story.row
+        if not isinstance(row, Job):
+            return
+        on_time = [plain for at, plain in self.successes if millis(at) <= row.deadline_at]
+        counted = row.state == "succeeded" or row.gate_deadline_at is not None
+        if counted:
+            assert on_time
+        elif any(on_time):
+            assert row.ended
+            assert row.code != "client_deadline"
+
+    def teardown(self):
+        if getattr(self, "uploaded_at", None) is not None:
+            self.time_passes(self.now + 100)
+            assert self.story.row.ended, "P3: the job never ended"
+            assert self.story.row.held == ()
+
+
+AnyOrder.TestCase.settings = settings(
+    max_examples=250, stateful_step_count=14, derandomize=True, deadline=None, database=None
+)
+TestAnyOrder = AnyOrder.TestCase

@@ -1,0 +1,97 @@
+"""Processes and brokers that fail in mid-stream."""
+
+import contextlib
+import itertools
+import signal
+import threading
+
+import pytest
+
+from tests.support import Deployment, wait_for
+from tests.table.jobs import CONFIG, histories, status, upload
+
+QUICK_TAKEOVER = CONFIG | {"kafka": {"session_timeout_seconds": 3}}
+
+
+def send_jobs(table, job_ids):
+    table.publish_many("uploads", [upload(job_id) for job_id in job_ids * 2])
+    for state in ("running", "succeeded"):
+        table.publish_many("status", [status(job_id, state) for job_id in job_ids])
+
+
+@contextlib.contextmanager
+def traffic(table):
+    """Jobs keep coming until the block ends. Yields their ids."""
+    job_ids, done = [], threading.Event()
+
+    def send():
+        for round_number in itertools.count():
+            job_ids.extend(more := [f"job-{round_number}-{n}" for n in range(10)])
+            send_jobs(table, more)
+            if done.wait(0.02):
+                return
+
+    sender = threading.Thread(target=send)
+    sender.start()
+    try:
+        yield job_ids
+    finally:
+        done.set()
+        sender.join()
+
+
+def assert_each_ran_once(table, job_ids):
+    wait_for(lambda: len(table.read("transitions", to="succeeded")) >= len(job_ids))
+    assert histories(table) == {name: ["queued", "running", "succeeded"] for name in job_ids}
+    started = [each["job_id"] for each in table.read("commands")]
+    assert len(started) == len(set(started))
+    assert table.read("rejections") == []
+
+
+def wait_for_work(process):
+    def handled():
+        return process.metric("onetake_duplicate_uploads_total")
+
+    before = handled()
+    wait_for(lambda: handled() > before + 20, "the process to handle events")
+
+
+@pytest.mark.parametrize("fault", ["kill", "freeze", "stop"])
+def test_a_second_process_takes_over(deploy, fault):
+    table = deploy(QUICK_TAKEOVER)
+    victim, survivor = table.start("table", "table")
+    with traffic(table) as job_ids:
+        wait_for_work(victim)
+        wait_for_work(survivor)
+        getattr(victim, fault)()
+        send_jobs(table, after := [f"after-{n}" for n in range(20)])
+        for job_id in after:
+            table.ending(job_id)
+        if fault == "freeze":
+            # It wakes with stale rows and perhaps half a transaction, and must do no harm.
+            victim.thaw()
+            wait_for_work(victim)
+    assert_each_ran_once(table, job_ids + after)
+    assert wait_for(lambda: table.metric("table", "onetake_jobs") == 0)
+
+
+def test_a_broker_that_is_killed_and_restarted_loses_and_repeats_nothing(own_broker):
+    with Deployment(own_broker, CONFIG) as table:
+        process = table.start("table")
+        send_jobs(table, before := [f"before-{n}" for n in range(4000)])
+        table.expect("transitions")
+        own_broker.kill()
+        own_broker.start()
+        send_jobs(table, after := [f"after-{n}" for n in range(50)])
+        assert_each_ran_once(table, before + after)
+        assert process.running
+
+
+def test_a_table_stops_on_sigterm_while_its_broker_is_frozen(own_broker):
+    with Deployment(own_broker, CONFIG) as table:
+        process = table.start("table")
+        table.publish_many("uploads", [upload(f"job-{n}") for n in range(8000)])
+        own_broker.child.process.send_signal(signal.SIGSTOP)
+        process.stop()
+        own_broker.child.process.send_signal(signal.SIGCONT)
+        assert process.process.returncode == 0
