@@ -5,8 +5,9 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from pydantic import ValidationError
@@ -22,6 +23,14 @@ STACK_SETTINGS = "stack-settings.json"
 _CLI_VARIABLES = ("ONETAKE_CONFIG", "ONETAKE_TOKEN", "ONETAKE_API_URL")
 # Kubernetes sets these in every pod, for each Service whose name starts with "onetake".
 _SERVICE_LINK = re.compile(r"_(SERVICE_(HOST|PORT\w*)=|PORT=(tcp|udp)://|PORT_\d+_(TCP|UDP))")
+# pydantic puts these in a fault's path, to say which type it was trying.
+_UNION_MEMBER = re.compile(r"^constrained-|\[.*\]$")
+_IN_TOML_TERMS = {
+    "extra_forbidden": "no such setting",
+    "tuple_type": 'Input should be a list, such as ["a", "b"]',
+    "dict_type": "Input should be a table",
+    "model_type": "Input should be a table",
+}
 
 Table = dict[str, Any]
 
@@ -54,16 +63,33 @@ def checked(given: Table) -> Settings:
     try:
         settings = Settings.model_validate(given)
     except ValidationError as error:
-        faults = dict.fromkeys(map(_described, error.errors(include_input=False)))
-        raise SetupError("\n  ".join(["The configuration is not valid:", *faults])) from None
+        raise _invalid(dict.fromkeys(map(_described, error.errors()))) from None
     if not settings.providers:
         return settings
-    from processors.providers.catalog import narrowed
+    with _provider_catalog() as catalog:
+        narrowed: Settings = catalog.narrowed(settings)
+    return narrowed
+
+
+def check_provider_secrets(settings: Settings) -> None:
+    """Apart from the rest, since only a process that calls providers needs to hold these."""
+    if settings.providers:
+        with _provider_catalog() as catalog:
+            catalog.check_secrets(settings)
+
+
+@contextlib.contextmanager
+def _provider_catalog() -> Iterator[ModuleType]:
+    from processors.providers import adapter, catalog
 
     try:
-        return narrowed(settings)
-    except ValueError as error:
-        raise SetupError(f"The configuration is not valid:\n  {error}") from None
+        yield catalog
+    except adapter.BadSetting as error:
+        raise _invalid([str(error)]) from None
+
+
+def _invalid(faults: Iterable[str]) -> SetupError:
+    return SetupError("\n  ".join(["The configuration is not valid:", *faults]))
 
 
 def _read_file(path: Path) -> Table:
@@ -118,9 +144,8 @@ def _value(text: str) -> Any:
 
 
 def _described(fault: Mapping[str, Any]) -> str:
-    path = fault["loc"]
-    unknown = fault["type"] == "extra_forbidden"
-    message = "no such setting" if unknown else fault["msg"].removeprefix("Value error, ")
+    path = [part for part in fault["loc"] if not _UNION_MEMBER.search(str(part))]
+    message = _IN_TOML_TERMS.get(fault["type"]) or fault["msg"].removeprefix("Value error, ")
     spelled = list(map(_spelling, path))
     variables = [name for name in _variables() if _starts_with(name, spelled)] if path else []
     source = f" (from {', '.join(variables)})" if variables else ""

@@ -9,12 +9,14 @@ import threading
 import structlog
 import uvloop
 
+from onetake.config import check_provider_secrets
 from onetake.role_names import RoleName
 from schemas.settings.root import Settings
 from streams.admin import check_topics
 from streams.errors import SetupError
 from streams.health import serve_health
 from streams.logs import configure_logging
+from streams.ports import is_free
 from streams.publisher import KafkaUnavailable
 from streams.role import Role
 from streams.tracing import configure_tracing
@@ -27,15 +29,24 @@ GRACE_SECONDS = 25
 
 def run_role(name: RoleName, settings: Settings) -> bool:
     """Whether the role ended because it was asked to."""
+    if name is RoleName.PROVIDERS:
+        check_provider_secrets(settings)
     configure_logging(name.value, settings.log_level)
     configure_tracing(name.value)
     try:
         return uvloop.run(_run(name, settings))
-    except SetupError:
-        raise
-    except Exception:
+    except Exception as error:
+        if refusal := _setup_error_in(error):
+            raise refusal from None
         log.exception("role_crashed")
         return False
+
+
+def _setup_error_in(error: BaseException) -> SetupError | None:
+    """A role's tasks raise theirs inside a group."""
+    if isinstance(error, BaseExceptionGroup):
+        return next(filter(None, map(_setup_error_in, error.exceptions)), None)
+    return error if isinstance(error, SetupError) else None
 
 
 async def _run(name: RoleName, settings: Settings) -> bool:
@@ -43,8 +54,14 @@ async def _run(name: RoleName, settings: Settings) -> bool:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, _begin_stop, role)
     module = importlib.import_module(name.module)
+    metrics = settings.metrics
+    if not is_free(metrics.port, metrics.host):
+        raise SetupError(
+            f"Cannot serve metrics on {metrics.host}, port {metrics.port}. Give each process on a "
+            "machine its own metrics.port, or 0 for any free one."
+        )
     role.beat()
-    async with serve_health(settings.metrics, role):
+    async with serve_health(metrics, role):
         await _wait_for_topics(settings, role)
         if not role.stopping.is_set():
             log.info("role_started", partitions=role.partitions)

@@ -51,12 +51,12 @@ async def check_topics(settings: Settings) -> int:
         return _judge(settings, await _find(admin, settings))
 
 
-async def create_topics(settings: Settings) -> list[str]:
+async def create_topics(settings: Settings, replicas: int | None = None) -> list[str]:
     """Create the missing topics and correct unsafe settings. Returns a line for each change."""
     async with admin_client(settings.kafka) as admin:
         found = await _find(admin, settings)
-        partitions = _shared_count(settings.kafka, found)
-        changes = await _create_missing(admin, settings, found, partitions)
+        replicas = replicas or min(MAX_REPLICAS, len((await admin.describe_cluster())["brokers"]))
+        changes = await _create_missing(admin, settings, found, replicas)
         changes += await _correct(admin, settings.kafka, found)
         # Brokers learn of a change a moment after the controller has accepted it.
         async with asyncio.timeout(settings.kafka.request_timeout_seconds):
@@ -150,9 +150,9 @@ def _shared_count(kafka: KafkaSettings, found: dict[Topic, _Found]) -> int:
 
 
 async def _create_missing(
-    admin: AIOKafkaAdminClient, settings: Settings, found: dict[Topic, _Found], partitions: int
+    admin: AIOKafkaAdminClient, settings: Settings, found: dict[Topic, _Found], replicas: int
 ) -> list[str]:
-    replicas = min(MAX_REPLICAS, len((await admin.describe_cluster())["brokers"]))
+    partitions = _shared_count(settings.kafka, found)
     new = [
         NewTopic(
             settings.kafka.topic(topic),

@@ -9,7 +9,15 @@ MAX_REPLICAS = 3
 
 _HOUR = 3_600_000
 _DAY = 24 * _HOUR
-_PRIVATE_EVENTS = (Topic.INTERNAL, Topic.REROUTED, Topic.TICKS, Topic.PUBLICATIONS)
+_PUBLIC = (
+    Topic.UPLOADS,
+    Topic.STATUS,
+    Topic.CANCELS,
+    Topic.COMMANDS,
+    Topic.TRANSITIONS,
+    Topic.DEADLINES,
+    Topic.REJECTIONS,
+)
 
 _EXACT = ("cleanup.policy", "message.timestamp.type", "unclean.leader.election.enable")
 _AT_LEAST = ("retention.ms", "retention.bytes", "max.message.bytes", "min.insync.replicas")
@@ -40,7 +48,7 @@ def wanted_settings(topic: Topic, retention_days: float, replicas: int) -> dict[
             # Only whole segments expire.
             "segment.ms": _HOUR if topic is Topic.TICKS else _DAY,
         }
-    if topic in TABLES or topic in _PRIVATE_EVENTS:
+    if topic not in _PUBLIC:
         settings["max.message.bytes"] = MAX_TABLE_RECORD_BYTES
     return {key: str(value) for key, value in settings.items()}
 

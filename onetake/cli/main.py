@@ -37,8 +37,8 @@ def build_app() -> typer.Typer:
     return app
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     try:
-        build_app()(prog_name="onetake")
+        build_app()(arguments, prog_name="onetake")
     except SetupError as error:
         fail(str(error))

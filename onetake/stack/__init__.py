@@ -1,0 +1,1 @@
+"""The local stack: Kafka and every role on this machine, kept running by one supervisor."""

@@ -1,0 +1,75 @@
+"""Turns the user's configuration into the one that a stack's roles run under."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from onetake.config import Table, check_provider_secrets, checked
+from onetake.role_names import RoleName
+from onetake.stack.folder import kept_secrets
+from schemas.policies import merged
+from schemas.settings.root import Settings
+from streams.errors import SetupError
+from streams.ports import LOOPBACK, free_port, is_free
+
+_KAFKA_PORT = 9092
+_FIRST_METRICS_PORT = 9464
+
+
+@dataclass(frozen=True)
+class Ports:
+    """Chosen once, so that nothing that a client was told changes while the stack runs."""
+
+    api: int
+    kafka: int
+    metrics: dict[RoleName, int]
+
+    @classmethod
+    def choose(cls, settings: Settings) -> Self:
+        host, api = settings.api.host, settings.api.port
+        if api and not is_free(api, host):
+            raise SetupError(
+                f"The API cannot listen on {host}, port {api}, which may be in use. "
+                "Choose another with --port, or any free one with --port 0."
+            )
+
+        def usual_or_free(usual: int) -> int:
+            return usual if api not in (0, usual) and is_free(usual) else free_port()
+
+        first = settings.metrics.port or _FIRST_METRICS_PORT
+        metrics = {role: usual_or_free(first + n) for n, role in enumerate(RoleName)}
+        return cls(api or free_port(), usual_or_free(_KAFKA_PORT), metrics)
+
+
+def checked_for_stack(given: Table) -> Settings:
+    settings = checked(given)
+    # Such a file also names that deployment's storage and index, which a second Kafka would wreck.
+    for key in {"bootstrap_servers", "security_protocol"} & settings.kafka.model_fields_set:
+        raise SetupError(
+            f"kafka.{key} is set, but `onetake up` starts a Kafka of its own. Remove the setting, "
+            "or use that cluster with `onetake topics` and `onetake run ROLE`."
+        )
+    check_provider_secrets(settings)
+    return settings
+
+
+def for_roles(given: Table, folder: Path, ports: Ports) -> Table:
+    ours = {
+        "data_dir": str(folder),
+        "kafka": {"bootstrap_servers": f"{LOOPBACK}:{ports.kafka}"},
+        "api": {"port": ports.api},
+        # A process that the user adds picks its own; the supervisor hands out the others.
+        "metrics": {"port": 0},
+    }
+    return merged(merged({"api": kept_secrets(folder)}, given), ours)
+
+
+def needed_roles(settings: Settings) -> list[RoleName]:
+    optional = {RoleName.PROVIDERS: settings.providers, RoleName.WEBHOOKS: settings.webhooks}
+    return [role for role in RoleName if optional.get(role, True)]
+
+
+def address(host: str, port: int) -> str:
+    """Where to reach, from this machine, a server that listens on `host`."""
+    host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

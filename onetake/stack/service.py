@@ -1,0 +1,112 @@
+"""One process of the stack, started again whenever it dies or stops answering."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import closing
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
+
+from streams.child import Child
+
+Say = Callable[[str], None]
+
+_FIRST_PAUSE_SECONDS = 0.25
+_LONGEST_PAUSE_SECONDS = 30
+_STEADY_SECONDS = 30
+_STARTUP_SECONDS = 60
+_PROBE_SECONDS = 2
+_MAX_LOG_BYTES = 64 * 2**20
+
+
+class Service:
+    def __init__(self, name: str, launch: Callable[[], Child], say: Say) -> None:
+        self.name = name
+        self.failures = 0
+        """How many times in a row it has died soon after starting."""
+        self._launch = launch
+        self._say = say
+        self._start()
+
+    def _start(self) -> None:
+        self.child = self._launch()
+        self._started_at = time.monotonic()
+        self._restart_at: float | None = None
+
+    def tend(self) -> None:
+        now = time.monotonic()
+        if self._restart_at is not None:
+            if now >= self._restart_at:
+                self._start()
+        elif fault := self._fault():
+            self.child.reap()
+            self.failures = 1 if now - self._started_at > _STEADY_SECONDS else self.failures + 1
+            pause = min(
+                _FIRST_PAUSE_SECONDS * 2 ** min(self.failures - 1, 10), _LONGEST_PAUSE_SECONDS
+            )
+            self._restart_at = now + pause
+            self._say(f"{self.name} {fault}; restarting in {pause:g} s. See {self.child.log}")
+        self._rotate_log()
+
+    def _fault(self) -> str | None:
+        status = self.child.process.poll()
+        if status is None:
+            return None
+        return f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+
+    def _rotate_log(self) -> None:
+        """In place, because the process keeps the file open."""
+        log = self.child.log
+        if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
+            shutil.copyfile(log, log.with_suffix(".log.1"))
+            os.truncate(log, 0)
+
+
+class RoleService(Service):
+    """A role also says whether it is live and ready."""
+
+    def __init__(
+        self,
+        name: str,
+        launch: Callable[[], Child],
+        say: Say,
+        address: str,
+        wedged_seconds: float,
+    ) -> None:
+        self.address = address
+        self._wedged_seconds = wedged_seconds
+        super().__init__(name, launch, say)
+
+    def _start(self) -> None:
+        super()._start()
+        self._probe_at = self._started_at
+        self._silent_at = self._started_at + _STARTUP_SECONDS
+
+    @property
+    def ready(self) -> bool:
+        return self.child.running and self._ask("/ready") == HTTPStatus.OK
+
+    def _fault(self) -> str | None:
+        return super()._fault() or (None if self._is_live() else "is not live")
+
+    def _is_live(self) -> bool:
+        if time.monotonic() < self._probe_at:
+            return True
+        answer = self._ask("/live")
+        now = time.monotonic()
+        self._probe_at = now + _PROBE_SECONDS
+        if answer is None:
+            return now < self._silent_at
+        self._silent_at = now + self._wedged_seconds
+        return answer == HTTPStatus.OK
+
+    def _ask(self, route: str) -> int | None:
+        try:
+            with closing(HTTPConnection(self.address, timeout=_PROBE_SECONDS)) as connection:
+                connection.request("GET", route)
+                response = connection.getresponse()
+                response.read()
+                return response.status
+        except (OSError, HTTPException):
+            return None
