@@ -60,7 +60,7 @@ class Attempt:
                     result = await self._render()
                 if result is not Setback.OUTAGE:
                     break
-                self._report(None)
+                self._say_running()
                 await pause(tries)
             if isinstance(result, Outcome):
                 await self._finish(result)
@@ -96,11 +96,20 @@ class Attempt:
         )
         with span("render", job.traceparent, job.job_id, attempt=job.attempt) as attributes:
             log.info("render_started", attempt=job.attempt, operation=job.operation)
-            result = await self._workshop.run(order, self._report)
+            # The child's first report names the format. If storage is slow we do not wait for it.
+            running = asyncio.get_running_loop().call_later(_PROGRESS_SECONDS, self._say_running)
+            try:
+                result = await self._workshop.run(order, self._report)
+            finally:
+                running.cancel()
             if error := result.code if isinstance(result, Outcome) else result:
                 attributes["error"] = error.value
             log.info("render_ended", attempt=job.attempt, error=error)
         return result
+
+    def _say_running(self) -> None:
+        if self._reports is None:
+            self._report(None)
 
     def _report(self, progress: Progress | None) -> None:
         """Never holds up the child: a report that comes too soon after the last is dropped."""
@@ -114,8 +123,7 @@ class Attempt:
         self._reports = asyncio.create_task(self._workshop.tell(self._job, status))
 
     async def _finish(self, outcome: Outcome) -> None:
-        if self._reports is None:
-            self._report(None)
+        self._say_running()
         assert self._reports is not None
         await self._reports
         if outcome.code:

@@ -1,0 +1,175 @@
+import hashlib
+import os
+import random
+import shutil
+import time
+import tracemalloc
+import uuid
+from pathlib import Path
+
+import httpx
+import pytest
+
+from processors.storage import Missing, NotAllowed, Outage, StorageFull, TooLarge, open_storage
+from processors.storage.errors import writing
+from schemas.settings.root import Settings
+from tests.storage.host import Host
+from tests.storage.seaweed import seaweed
+
+MP4 = b"\0\0\0\x18ftypisom" + random.Random(1).randbytes(3 * 2**20)
+
+
+@pytest.fixture(scope="module")
+def s3():
+    with seaweed() as relay:
+        yield relay
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return open_storage(Settings(data_dir=tmp_path))
+
+
+@pytest.fixture
+def bucket(s3, tmp_path):
+    s3.cut = False
+    return open_storage(Settings(data_dir=tmp_path, storage=s3.settings(uuid.uuid4().hex)))
+
+
+@pytest.fixture(params=["folder", "bucket"])
+def storage(request):
+    return request.getfixturevalue(request.param)
+
+
+async def chunks(*parts):
+    for part in parts:
+        yield part
+
+
+async def read(storage, *arguments):
+    return b"".join([chunk async for chunk in storage.read(*arguments)])
+
+
+async def listed(storage, key=""):
+    return sorted(
+        [storage.key(file.location) async for file in storage.list(storage.location(key))]
+    )
+
+
+async def test_a_source_is_named_by_account_content_and_signature(storage):
+    first = await storage.put_source("ann@example.com", chunks(MP4[:3], MP4[3:]))
+    again = await storage.put_source("ann@example.com", chunks(MP4))
+    name = f"sources/ann@example.com/{hashlib.sha256(MP4).hexdigest()}.mp4"
+    assert first == again
+    assert (first.location, first.size) == (f"{storage.url}/{name}", len(MP4))
+    assert await listed(storage) == [name]
+    assert await read(storage, first.location) == MP4
+    assert await read(storage, first.location, 5, 2**21) == MP4[5 : 2**21]
+
+
+@pytest.mark.parametrize("content", [b"", b"<html>"])
+async def test_a_file_that_is_not_media_is_stored_too(storage, content):
+    written = await storage.put_source("ann", chunks(content))
+    assert written.location.endswith(".bin")
+    assert storage.open(written.location).read() == content
+
+
+async def test_a_refused_or_broken_upload_leaves_nothing(storage):
+    async def broken():
+        yield MP4
+        raise ConnectionResetError
+
+    with pytest.raises(TooLarge):
+        await storage.put_source("ann", chunks(MP4, b"!"), max_bytes=len(MP4))
+    with pytest.raises(ConnectionResetError):
+        await storage.put_source("ann", broken())
+    assert await listed(storage) == []
+    assert list(storage.scratch().iterdir()) == []
+
+
+async def test_an_upload_is_not_held_in_memory(folder):
+    tracemalloc.start()
+    await folder.put_source("ann", chunks(*[bytes(2**16)] * 1024))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 8 * 2**20
+
+
+async def test_listing_and_removing_keep_to_one_folder(storage):
+    for key in ("outputs/a_1/1/Łódź #2 100%.jpg", "outputs/a_12/1/b.jpg"):
+        await storage.put(storage.location(key), chunks(b"picture"))
+    assert await listed(storage, "outputs/a_1") == ["outputs/a_1/1/Łódź #2 100%.jpg"]
+    await storage.delete_all(storage.location("outputs/a_1/"))
+    await storage.delete(storage.location("outputs/never-there"))
+    assert await listed(storage) == ["outputs/a_12/1/b.jpg"]
+
+
+async def test_the_reader_agrees_with_the_file_wherever_it_seeks(storage):
+    reader = storage.open((await storage.put_source("ann", chunks(MP4))).location)
+    dice = random.Random(2)
+    for _ in range(40):
+        start, count = dice.randrange(len(MP4) + 10), dice.randrange(400_000)
+        reader.seek(start)
+        assert reader.read(count) == MP4[start : start + count]
+    assert reader.seek(-4, os.SEEK_END) == reader.tell() == len(MP4) - 4
+
+
+@pytest.mark.parametrize("key", ["none.mp4", "a.mp4/below", "folder"])
+async def test_a_missing_file(storage, key):
+    await storage.put(storage.location("a.mp4"), chunks(b"a"))
+    with pytest.raises(Missing):
+        await storage.head(storage.location(key))
+
+
+async def test_storage_that_is_away_is_not_a_missing_file(s3, bucket, folder, tmp_path):
+    no_bucket = open_storage(Settings(data_dir=tmp_path, storage=s3.settings(bucket="absent")))
+    wrong_key = s3.settings() | {"secret_access_key": "wrong"}
+    refused = open_storage(Settings(data_dir=tmp_path, storage=wrong_key))
+    shutil.rmtree(tmp_path / "storage")
+    for storage in (no_bucket, refused, folder, bucket):
+        s3.cut = storage is bucket
+        with pytest.raises(Outage):
+            await storage.head(storage.location("a.mp4"))
+    for storage in (folder, bucket):
+        with pytest.raises(Outage):
+            await storage.put_source("ann", chunks(MP4))
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's /dev/full")
+def test_a_full_disk_is_told_apart():
+    with pytest.raises(StorageFull), writing():
+        Path("/dev/full").write_bytes(b"picture")
+
+
+async def test_a_presigned_link_reads_the_file(bucket, folder):
+    link = await bucket.presign((await bucket.put_source("ann", chunks(MP4))).location, 60)
+    answer = httpx.get(link, trust_env=False)
+    assert (answer.content, answer.headers["content-type"]) == (MP4, "video/mp4")
+    assert httpx.get(link.partition("?")[0], trust_env=False).status_code == 403
+    assert await folder.presign(folder.location("a.mp4"), 60) is None
+
+
+def test_only_old_scratch_is_removed(folder):
+    old, busy = folder.scratch() / "old", folder.scratch() / "busy"
+    for each in (old, busy):
+        each.mkdir()
+        (each / "video.mp4").touch()
+    for each in (old, old / "video.mp4", busy):
+        os.utime(each, (0, time.time() - 2 * 86_400))
+    folder.remove_stale_scratch()
+    assert list(folder.scratch().iterdir()) == [busy]
+
+
+def test_an_allowed_host(tmp_path):
+    with Host() as host:
+        storage = open_storage(Settings(data_dir=tmp_path, storage={"allowed_hosts": [host.name]}))
+        for host.ranges in (True, False):
+            for content in (MP4, b""):
+                assert storage.open(host.add("a.mp4", content)).read() == content
+        for status, error in {404: Missing, 503: Outage, 302: NotAllowed}.items():
+            with pytest.raises(error):
+                storage.open(host.add("b.mp4", status))
+        assert "elsewhere" not in host.asked
+        with pytest.raises(NotAllowed):
+            open_storage(Settings(data_dir=tmp_path)).open(host.add("c.mp4", MP4))
+        assert "c.mp4" not in host.asked
