@@ -1,0 +1,1 @@
+"""The Faust base app, on which everything derived from the log runs."""
