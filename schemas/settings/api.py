@@ -1,13 +1,33 @@
 """`[api]`: the HTTP API and the console."""
 
-from pydantic import Field, SecretStr
+from typing import Annotated
 
-from schemas.base import Closed
+from pydantic import AfterValidator, Field, SecretStr
+
+from schemas.base import Closed, Seconds
+
+# Browsers send an origin in lower case and without a closing slash.
+_Origin = Annotated[
+    str,
+    Field(pattern=r"^(?i)https?://[^/\s*]+/?$"),
+    AfterValidator(lambda origin: origin.lower().rstrip("/")),
+]
 
 
 class ApiSettings(Closed):
     host: str = "127.0.0.1"
     port: int = Field(8080, ge=0, le=65535)
-    public_url: str | None = Field(None, description="How others reach the API, behind a proxy.")
+    public_url: str | None = Field(
+        None,
+        pattern=r"^https?://[^\s?#]+$",
+        description="How others reach the API, behind a proxy.",
+    )
     operator_token: SecretStr | None = Field(None, min_length=24)
-    signing_key: SecretStr | None = Field(None, min_length=32, description="Signs media links.")
+    signing_key: SecretStr | None = Field(
+        None, min_length=32, description="Signs media links. Unset, operator_token does."
+    )
+    cors_origins: tuple[_Origin, ...] = Field((), description="Sites whose pages may call the API.")
+    confirm_seconds: Seconds = Field(
+        10, description="How long a write waits to be stored and readable, before a 503."
+    )
+    link_seconds: Seconds = Field(3600, description="The life of a signed media link.")

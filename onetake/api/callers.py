@@ -1,0 +1,69 @@
+"""Who a bearer token stands for."""
+
+import hashlib
+import hmac
+import re
+import secrets
+import time
+from dataclasses import dataclass
+
+from onetake.api.problems import Problem
+from onetake.api.services import Services
+from schemas.access import Scope
+from schemas.base import OPERATOR, Millis, to_millis
+
+_TOKEN = re.compile(r"otk_([0-9a-f]{16})_[0-9a-f]{48}")
+
+
+@dataclass(frozen=True)
+class Identity:
+    account: str
+    scopes: tuple[Scope, ...] = tuple(Scope)
+    token_id: str | None = None
+    expires_at: Millis | None = None
+
+    @property
+    def is_operator(self) -> bool:
+        return self.account == OPERATOR
+
+    @property
+    def name(self) -> str:
+        """For the record of who asked."""
+        return f"{self.account} (token {self.token_id})" if self.token_id else self.account
+
+    def sees(self, account: str | None) -> bool:
+        return self.is_operator or account == self.account
+
+    def require(self, scope: Scope) -> None:
+        if scope not in self.scopes:
+            raise Problem(403, "scope_missing", f"This token does not have the {scope} scope.")
+
+
+def new_token() -> tuple[str, str]:
+    """Its id, and the token."""
+    token_id = secrets.token_hex(8)
+    return token_id, f"otk_{token_id}_{secrets.token_hex(24)}"
+
+
+def token_hash(token: str) -> str:
+    """Tokens are random and long, so a fast hash is enough."""
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+async def identify(api: Services, token: str | None) -> Identity:
+    if not token:
+        raise _unauthorized("Send a token, as Authorization: Bearer TOKEN.")
+    given, operators = token_hash(token), api.settings.api.operator_token
+    if operators and hmac.compare_digest(given, token_hash(operators.get_secret_value())):
+        return Identity(OPERATOR)
+    named = _TOKEN.fullmatch(token)
+    record, *parents = await api.index.token_chain(named[1]) if named else [None]
+    if record is None or not hmac.compare_digest(given, record.sha256):
+        raise _unauthorized("This token is not valid.")
+    if not all(each and each.works_at(to_millis(time.time())) for each in (record, *parents)):
+        raise _unauthorized("This token has expired, or has been revoked.")
+    return Identity(record.account, record.scopes, record.token_id, record.expires_at)
+
+
+def _unauthorized(detail: str) -> Problem:
+    return Problem(401, "unauthorized", detail, headers={"WWW-Authenticate": "Bearer"})

@@ -1,0 +1,135 @@
+"""A job's row, as its account or the operator is shown it."""
+
+from collections.abc import Iterable
+from itertools import zip_longest
+
+from onetake.api.callers import Identity
+from processors.index.reader import Indexed
+from processors.storage.layout import APPROVED, SOURCES, outputs_folder
+from processors.storage.links import Links, media_format
+from schemas.base import OPERATOR, to_datetime
+from schemas.codes import message_for
+from schemas.events import Output
+from schemas.job import Cancellation, Job
+from schemas.states import State
+from schemas.views import (
+    CancellationView,
+    JobEvent,
+    JobView,
+    OriginalView,
+    OutputView,
+    StateEntered,
+)
+
+_STATES = {state.value for state in State}
+_PICTURES = ("avif", "webp", "jpeg", "png")
+
+
+def job_view(indexed: Indexed, caller: Identity, links: Links) -> JobView:
+    job = indexed.job
+    # Before the ending they are only what the executor claims.
+    made = job.outputs if job.state is State.SUCCEEDED else ()
+    outputs = [_output(job, output, caller, links) for output in made]
+    return JobView(
+        job_id=job.job_id,
+        revision=indexed.revision,
+        account=job.account,
+        state=job.state,
+        ended=job.ended,
+        code=job.code,
+        message=_message(job),
+        progress=job.progress,
+        attempt=job.attempt,
+        stalled=job.stalled and not job.ended,
+        overdue=job.overdue,
+        workflow=job.workflow,
+        operation=job.operation,
+        options=job.options or {},
+        executor=job.executor,
+        remote_id=job.remote_id,
+        source=job.source,
+        input_format=job.input_format,
+        input_bytes=job.input_bytes,
+        asset=job.asset,
+        retry_of=job.retry_of,
+        capability_version=job.terms.capability_version,
+        trace_id=job.trace_id,
+        uploaded_at=to_datetime(job.uploaded_at),
+        not_before=to_datetime(job.not_before) if job.not_before else None,
+        deadline_at=to_datetime(job.deadline_at),
+        cancellation=_cancellation(job.cancellation) if job.cancellation else None,
+        history=_history(job),
+        events=[
+            JobEvent(at=to_datetime(at), what=what, detail=detail)
+            for at, what, detail in job.history
+            if what not in _STATES and (caller.is_operator or what != "note")
+        ],
+        outputs=outputs,
+        srcset=srcsets(outputs),
+        derived_from=[
+            OriginalView(
+                source=source,
+                url=links.signed(source) if _may_fetch(job, source, caller, links) else None,
+            )
+            for source in job.sources
+        ],
+    )
+
+
+def output_view(output: Output, url: str | None, source: str | None = None) -> OutputView:
+    return OutputView(**dict(output), url=url, source=source)
+
+
+def srcsets(outputs: Iterable[OutputView]) -> dict[str, str]:
+    candidates: dict[str, list[str]] = {}
+    for output in sorted(outputs, key=lambda output: output.width or 0):
+        if output.format in _PICTURES and output.url and output.width:
+            candidates.setdefault(output.format, []).append(f"{output.url} {output.width}w")
+    return {name: ", ".join(each) for name, each in candidates.items()}
+
+
+def _output(job: Job, output: Output, caller: Identity, links: Links) -> OutputView:
+    location = output.location
+    if not _may_fetch(job, location, caller, links):
+        on_the_web = location.startswith(("https://", "http://"))
+        return output_view(output, location if on_the_web else None)
+    published = job.asset is not None and job.policy.slot_for(job.operation) is not None
+    url = links.lasting(location) if published else links.signed(location)
+    reusable = job.policy.gated and media_format(location) not in _PICTURES
+    return output_view(output, url, location if reusable else None)
+
+
+def _may_fetch(job: Job, location: str, caller: Identity, links: Links) -> bool:
+    """A producer or an unchecked executor can name any file, even another account's."""
+    account = job.account or OPERATOR
+    own = (f"{SOURCES}{account}/", f"{APPROVED}{account}/", outputs_folder(job))
+    key = links.key(location)
+    return key is not None and (caller.is_operator or key.startswith(own))
+
+
+def _message(job: Job) -> str:
+    if job.state is State.QUEUED and job.not_before and not job.started:
+        return "Waiting for the off-peak hours."
+    return message_for(job.state, job.code)
+
+
+def _history(job: Job) -> list[StateEntered]:
+    steps = [step for step in job.history if step.what in _STATES]
+    return [
+        StateEntered(
+            state=State(step.what),
+            at=to_datetime(step.at),
+            seconds=(left.at - step.at) / 1000 if left else None,
+        )
+        for step, left in zip_longest(steps, steps[1:])
+    ]
+
+
+def _cancellation(cancellation: Cancellation) -> CancellationView:
+    return CancellationView(
+        state=cancellation.state,
+        requested_at=to_datetime(cancellation.requested_at),
+        requested_by=cancellation.requested_by,
+        commands_sent=cancellation.commands_sent,
+        settled_at=to_datetime(cancellation.settled_at) if cancellation.settled_at else None,
+    )

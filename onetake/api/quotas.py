@@ -1,0 +1,70 @@
+"""Per-account limits on requests, event streams and open jobs. The operator has none."""
+
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+from onetake.api.problems import Problem
+from onetake.api.stored_bytes import StoredBytes
+from processors.index.reader import Index
+from schemas.base import OPERATOR
+from schemas.settings.root import Settings
+
+_OPEN_JOBS_RETRY_SECONDS = 10
+
+
+class Quotas:
+    def __init__(self, settings: Settings, index: Index, stored_bytes: StoredBytes) -> None:
+        self._settings = settings
+        self._index = index
+        self._paid_until: dict[str, float] = {}
+        self._arriving: defaultdict[str, list[str]] = defaultdict(list)
+        self.streams: Counter[str] = Counter()
+        self.stored_bytes = stored_bytes
+        self.room = stored_bytes.room
+
+    def count_request(self, account: str) -> None:
+        """A leaky bucket: each request moves a mark ahead, which may lead the clock by a burst."""
+        if account == OPERATOR:
+            return
+        limits, now = self._settings.account(account), time.monotonic()
+        owed = max(self._paid_until.get(account, now) - now, 0) + 1 / limits.requests_per_second
+        wait = owed - limits.request_burst / limits.requests_per_second
+        if wait > 0:
+            detail = f"This account may make {limits.requests_per_second:g} requests a second."
+            raise Problem(429, "rate_limited", detail, retry_after=math.ceil(wait))
+        self._paid_until[account] = now + owed
+
+    @contextmanager
+    def stream(self, account: str) -> Iterator[None]:
+        most = self._settings.account(account).max_event_streams
+        if account != OPERATOR and self.streams[account] >= most:
+            raise Problem(429, "too_many_streams", f"This account may watch {most} jobs at once.")
+        self.streams[account] += 1
+        try:
+            yield
+        finally:
+            self.streams[account] -= 1
+
+    @asynccontextmanager
+    async def new_job(self, account: str | None, job_id: str) -> AsyncIterator[None]:
+        """Holds a place for the job until the index shows it, so a burst cannot slip past."""
+        if account is None or account == OPERATOR:
+            yield
+            return
+        most, arriving = self._settings.account(account).max_open_jobs, self._arriving[account]
+        arriving.append(job_id)
+        try:
+            # Repeats of one job stand in the queue once, where the first of them came.
+            ahead = set(arriving[: arriving.index(job_id)])
+            if await self._index.open_job_count(account, {job_id, *ahead}) + len(ahead) >= most:
+                detail = f"This account may have {most} open jobs. Wait for one to end."
+                raise Problem(
+                    429, "too_many_open_jobs", detail, retry_after=_OPEN_JOBS_RETRY_SECONDS
+                )
+            yield
+        finally:
+            # From the back, so that the job keeps its place for as long as any repeat waits.
+            del arriving[len(arriving) - 1 - arriving[::-1].index(job_id)]

@@ -1,0 +1,82 @@
+"""The `api` role."""
+
+import asyncio
+import resource
+import socket
+from contextlib import AbstractContextManager, nullcontext, suppress
+
+import structlog
+import uvicorn
+from prometheus_client import Gauge
+
+from onetake.api.app import build_app
+from onetake.api.services import Services
+from schemas.settings.api import ApiSettings
+from schemas.settings.root import Settings
+from streams.errors import SetupError
+from streams.publisher import Publisher
+from streams.role import Role
+
+log = structlog.get_logger()
+
+_DRAIN_SECONDS = 15
+# Longer than the minute for which most load balancers keep an idle connection.
+_KEEP_ALIVE_SECONDS = 75
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, role: Role) -> None:
+        super().__init__(config)
+        self._role = role
+
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()
+
+    async def on_tick(self, counter: int) -> bool:
+        self._role.progressed()
+        self._role.ready = not self._role.stopping.is_set()
+        return await super().on_tick(counter) or self._role.stopping.is_set()
+
+
+async def run(settings: Settings, role: Role) -> None:
+    if settings.api.operator_token is None:
+        raise SetupError("Set api.operator_token, to a random text of at least 24 characters.")
+    _allow_many_connections()
+    app = build_app(settings.api, role.registry)
+    config = uvicorn.Config(
+        app,
+        lifespan="on",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+    with _listen(settings.api) as listener:
+        async with Publisher(settings.kafka) as publisher, asyncio.TaskGroup() as tasks:
+            api = app.state.services = Services(settings, role, publisher)
+            streams = Gauge("onetake_api_event_streams", "Open streams.", registry=role.registry)
+            streams.set_function(api.quotas.streams.total)
+            watching = tasks.create_task(api.watch.run())
+            log.info("api_listening", port=listener.getsockname()[1])
+            await _Server(config, role).serve([listener])
+            watching.cancel()
+        api.index.close()
+
+
+def _listen(api: ApiSettings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in api.host else socket.AF_INET
+    try:
+        return socket.create_server((api.host, api.port), family=family)
+    except OSError as error:
+        raise SetupError(
+            f"Cannot listen on {api.host}:{api.port}: {error.strerror}. Set api.host or api.port."
+        ) from None
+
+
+def _allow_many_connections() -> None:
+    """Each event stream holds a file, and the usual soft limit is 1,024."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -1,0 +1,131 @@
+"""Submitting, reading and cancelling jobs."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Request, Response
+
+from onetake.api.confirm import confirming
+from onetake.api.dependencies import (
+    ActingAccount,
+    Api,
+    Caller,
+    MediaLinks,
+    Operator,
+    Reader,
+    VisibleJob,
+    account_for,
+)
+from onetake.api.job_view import job_view
+from onetake.api.problems import problems
+from onetake.api.submission import submit
+from schemas.base import to_datetime
+from schemas.events import Cancel, JobRequest
+from schemas.job import Job
+from schemas.plans import make_plan
+from schemas.queries import JobQuery
+from schemas.topics import Topic
+from schemas.views import JobPage, JobView, OpenDuplicate, RejectionList, RejectionView
+from streams.headers import traceparent_in
+
+router = APIRouter(tags=["jobs"])
+
+IdempotencyKey = Annotated[
+    str,
+    Header(
+        alias="Idempotency-Key",
+        pattern=r"^[ -~]{1,255}$",
+        description="Made once for each job that is wanted, and sent with every try.",
+    ),
+]
+
+
+def _traceparent(request: Request) -> str | None:
+    return traceparent_in((name.decode("latin-1"), value) for name, value in request.headers.raw)
+
+
+@router.post("/v1/jobs", status_code=202)
+async def submit_job(
+    api: Api,
+    caller: Caller,
+    account: ActingAccount,
+    links: MediaLinks,
+    key: IdempotencyKey,
+    body: JobRequest,
+    request: Request,
+    response: Response,
+) -> JobView:
+    """Answers once the job is stored and readable. The same again gives the same job."""
+    found = await submit(api, account, key, body, _traceparent(request), trusted=caller.is_operator)
+    response.headers["Location"] = f"{links.base_url}/v1/jobs/{found.job.job_id}"
+    return job_view(found, caller, links)
+
+
+@router.get("/v1/jobs")
+async def list_jobs(
+    api: Api, caller: Caller, links: MediaLinks, query: Annotated[JobQuery, Query()]
+) -> JobPage:
+    """Newest first. An account sees its own, and the operator everyone's."""
+    if not caller.is_operator:
+        query = query.model_copy(update={"account": account_for(caller, query.account)})
+    at, _, job_id = (query.after or "").partition(".")
+    found = await api.index.jobs(query, query.limit + 1, (int(at), job_id) if at else None)
+    page = found[: query.limit]
+    last = page[-1].job if len(found) > query.limit else None
+    return JobPage(
+        jobs=[job_view(each, caller, links) for each in page],
+        next=f"{last.uploaded_at}.{last.job_id}" if last else None,
+    )
+
+
+@router.get("/v1/jobs/{job_id}", responses=problems(404))
+async def get_job(caller: Caller, links: MediaLinks, found: VisibleJob) -> JobView:
+    return job_view(found, caller, links)
+
+
+@router.post("/v1/jobs/{job_id}/cancel", responses=problems(404))
+async def cancel_job(
+    api: Api, caller: Caller, links: MediaLinks, found: VisibleJob, request: Request
+) -> JobView:
+    """Answers with the job's one ending, which is another if the work ended first."""
+    job_id = found.job.job_id
+    if not found.job.ended:
+        cancel = Cancel(job_id=job_id, requested_by=caller.name)
+        async with confirming(api) as seconds:
+            await api.publisher.publish(
+                Topic.CANCELS, job_id, cancel, traceparent=_traceparent(request), timeout=seconds
+            )
+            found = await api.watch.until(job_id, lambda each: each.job.ended, found.revision)
+    return job_view(found, caller, links)
+
+
+@router.get("/v1/jobs/{job_id}/rejections", responses=problems(404))
+async def list_rejections(api: Api, _: Operator, found: VisibleJob) -> RejectionList:
+    """For the operator: records about this job that changed nothing, and why."""
+    rejections = await api.index.rejections(found.job.job_id)
+    return RejectionList(
+        rejections=[RejectionView(**dict(each), at=to_datetime(at)) for at, each in rejections]
+    )
+
+
+@router.post("/v1/duplicates")
+async def find_open_duplicate(
+    api: Api, caller: Reader, account: ActingAccount, links: MediaLinks, body: JobRequest
+) -> OpenDuplicate:
+    """The account's newest open job with this source, workflow, operation and options, if any."""
+    candidates = await api.index.open_jobs_on(account, body.workflow, body.sources)
+    same = next((each for each in candidates if _asks_the_same(body, each.job)), None)
+    return OpenDuplicate(job=job_view(same, caller, links) if same else None)
+
+
+def _asks_the_same(request: JobRequest, job: Job) -> bool:
+    if (request.operation or job.policy.operation) != job.operation:
+        return False
+    options: dict[str, Any] = request.options or {}
+    offer = job.policy.offer(job.operation)
+    if not (job.plan and job.operation and offer):
+        return options == (job.options or {})
+    # As plans, so that a default that is spelled out equals one that is left out.
+    try:
+        return make_plan(job.operation, offer, options) == job.plan
+    except (ValueError, TypeError):
+        return False

@@ -1,0 +1,93 @@
+"""Serves the files that media links name. The link is the only credential."""
+
+import re
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from onetake.api.conditional import already_has
+from onetake.api.dependencies import Api, MediaLinks
+from onetake.api.problems import Problem, problems
+from processors.media.signatures import FILE_EXTENSIONS, MEDIA_TYPES
+from processors.storage import Stored
+from processors.storage.links import MEDIA_PATH, media_format
+from schemas.base import digest
+
+router = APIRouter(tags=["media"])
+
+_RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})", re.IGNORECASE)
+_NAMED_BY_CONTENT = re.compile(r"/([0-9a-f]{64})\.\w+$")
+_FILE = {"content": {"*/*": {}}}
+
+
+@router.head(MEDIA_PATH + "/{link}", include_in_schema=False)
+@router.get(
+    MEDIA_PATH + "/{link}",
+    response_class=Response,
+    responses={200: _FILE, 206: _FILE, 304: {}, **problems(403, 404, 416, 503)},
+)
+async def get_media(
+    api: Api,
+    links: MediaLinks,
+    request: Request,
+    link: str,
+    download: Annotated[bool, Query(description="Have a browser save the file.")] = False,
+) -> Response:
+    """Needs no token. Takes one range, `If-Range` and `If-None-Match`."""
+    linked = links.open(link)
+    if linked is None:
+        raise Problem(404, "not_found", "There is no such file.")
+    left = None if linked.expires_at is None else linked.expires_at - time.time()
+    if left is not None and left <= 0:
+        raise Problem(403, "link_expired", "This link has expired. Ask for the job again.")
+    file = await api.storage.head(linked.location)
+    kind = media_format(file.location)
+    headers = {
+        "ETag": _etag(file),
+        "Accept-Ranges": "bytes",
+        "Cache-Control": (
+            "public, max-age=31536000, immutable"
+            if left is None
+            else f"private, max-age={left:.0f}"
+        ),
+        "Content-Security-Policy": "default-src 'none'; img-src 'self'; media-src 'self'",
+    }
+    if already_has(request, headers["ETag"]):
+        return Response(status_code=304, headers=headers)
+    if download or kind is None:
+        name = f"{headers['ETag'][1:13]}.{FILE_EXTENSIONS.get(kind or '', 'bin')}"
+        headers["Content-Disposition"] = f'attachment; filename="{name}"'
+    part = _asked_range(request, file.size, headers["ETag"])
+    start, end = part or (0, file.size)
+    if part:
+        headers["Content-Range"] = f"bytes {start}-{end - 1}/{file.size}"
+    headers["Content-Length"] = str(end - start)
+    return StreamingResponse(
+        api.storage.read(file.location, start, end if request.method == "GET" else start),
+        206 if part else 200,
+        headers,
+        MEDIA_TYPES.get(kind or "", "application/octet-stream"),
+    )
+
+
+def _etag(file: Stored) -> str:
+    named = _NAMED_BY_CONTENT.search(file.location)
+    return f'"{named[1] if named else digest(repr(file).encode())}"'
+
+
+def _asked_range(request: Request, size: int, etag: str) -> tuple[int, int] | None:
+    """None for the whole file, which HTTP also allows as the answer to several ranges."""
+    asked = _RANGE.fullmatch(request.headers.get("Range", ""))
+    if not asked or not any(asked.groups()) or request.headers.get("If-Range", etag) != etag:
+        return None
+    first, last = asked.groups()
+    if first:
+        start, end = int(first), min(int(last) + 1, size) if last else size
+    else:
+        start, end = max(size - int(last), 0), size
+    if start >= end:
+        headers = {"Content-Range": f"bytes */{size}"}
+        raise Problem(416, "bad_range", "That range is outside the file.", headers=headers)
+    return start, end

@@ -1,0 +1,26 @@
+"""What the routes work with. One per process."""
+
+import asyncio
+
+from onetake.api.quotas import Quotas
+from onetake.api.stored_bytes import StoredBytes
+from onetake.api.watch import JobWatch
+from processors.index.reader import Index
+from processors.storage import open_storage
+from schemas.catalog import Catalog
+from schemas.settings.root import Settings
+from streams.publisher import Publisher
+from streams.role import Role
+
+
+class Services:
+    def __init__(self, settings: Settings, role: Role, publisher: Publisher) -> None:
+        self.settings = settings
+        self.registry = role.registry
+        self.stopping: asyncio.Event = role.stopping
+        self.publisher = publisher
+        self.catalog = Catalog(settings)
+        self.storage = open_storage(settings)
+        self.index = Index(settings, role.partitions)
+        self.watch = JobWatch(self.index)
+        self.quotas = Quotas(settings, self.index, StoredBytes(settings, self.storage))

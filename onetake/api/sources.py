@@ -1,0 +1,81 @@
+"""Storing an original, and checking the sources that a submission names."""
+
+import asyncio
+from collections.abc import AsyncIterable
+from typing import NamedTuple
+
+from onetake.api.problems import Problem
+from onetake.api.services import Services
+from processors.media.signatures import HEAD_BYTES, identify
+from processors.storage import Missing, Storage
+from processors.storage.links import Links
+from schemas.base import OPERATOR
+from schemas.capabilities import FieldError
+from schemas.codes import INPUT_MESSAGES, Code
+from schemas.events import Upload
+from schemas.offers import InputLimits
+from schemas.policies import Policy, is_external
+from schemas.views import SourceView
+
+
+async def store_source(
+    api: Services, account: str, chunks: AsyncIterable[bytes], size: int | None, links: Links
+) -> SourceView:
+    """`size` is what the sender declared, if it did. It lets a refusal come before the bytes."""
+    largest = api.settings.storage.max_source_bytes
+    if size is not None and size > largest:
+        raise Problem(413, Code.SOURCE_TOO_LARGE, f"A file may have at most {largest:,} bytes.")
+    written = await api.quotas.stored_bytes.put(account, chunks, size)
+    return SourceView(
+        source=written.location,
+        bytes=written.size,
+        sha256=written.sha256,
+        format=written.format,
+        url=links.signed(written.location),
+    )
+
+
+class _Finding(NamedTuple):
+    refusal: Code | None = None
+    size: int | None = None
+
+
+async def check_sources(
+    storage: Storage, upload: Upload, policy: Policy, *, trusted: bool
+) -> tuple[list[FieldError], int | None]:
+    """What is wrong with them, and their size where it is known."""
+    offer = policy.offer(upload.operation or policy.operation) if policy.dispatch else None
+    opaque = trusted and (is_external(policy.executor) or not policy.dispatch)
+
+    async def check(source: str) -> _Finding:
+        if not (trusted or storage.is_own_source(source, upload.account or OPERATOR)):
+            return _Finding(Code.SOURCE_NOT_ALLOWED)
+        if opaque:
+            return _Finding()
+        if storage.contains(source):
+            return await _inspect(storage, source, offer.inputs if offer else None)
+        return _Finding(None if storage.may_read(source) else Code.SOURCE_NOT_ALLOWED)
+
+    findings = await asyncio.gather(*map(check, upload.sources))
+    errors = [
+        FieldError(field="source", code=code, message=_which(n, upload) + INPUT_MESSAGES[code])
+        for n, (code, _) in enumerate(findings, 1)
+        if code
+    ]
+    sizes = [size for _, size in findings if size is not None]
+    return errors, sum(sizes) if sizes else None
+
+
+async def _inspect(storage: Storage, source: str, limits: InputLimits | None) -> _Finding:
+    try:
+        size = (await storage.head(source)).size
+        head = b"".join([each async for each in storage.read(source, 0, min(size, HEAD_BYTES))])
+    except Missing:
+        return _Finding(Code.SOURCE_MISSING)
+    refusal = limits.refusal(identify(head), size=size) if limits else None
+    # Bytes that are no media are no matter of choice. That job is made, and fails with its cause.
+    return _Finding(None if refusal is Code.NOT_MEDIA else refusal, size)
+
+
+def _which(number: int, upload: Upload) -> str:
+    return f"File {number}: " if len(upload.sources) > 1 else ""

@@ -1,0 +1,91 @@
+"""From a request to a job that is stored and readable."""
+
+import hashlib
+
+from onetake.api.confirm import confirming
+from onetake.api.problems import Problem, refusal
+from onetake.api.services import Services
+from onetake.api.sources import check_sources
+from processors.index.reader import Indexed
+from schemas.capabilities import FieldError, check_request
+from schemas.codes import Code
+from schemas.events import JobRequest, Upload
+from schemas.job import Job
+from schemas.policies import LOCAL, Policy, is_external
+from schemas.topics import Topic
+from streams.tracing import span
+
+
+def job_id_for(account: str, key: str) -> str:
+    return hashlib.blake2b(f"{account}/{key}".encode(), digest_size=16).hexdigest()
+
+
+def retry_request(job: Job) -> JobRequest:
+    """The same work again, under today's deadline and capabilities."""
+    return JobRequest(
+        workflow=job.workflow,
+        source=job.source,
+        asset=job.asset,
+        operation=job.operation,
+        options=job.options,
+        retry_of=job.job_id,
+    )
+
+
+async def submit(
+    api: Services,
+    account: str,
+    key: str,
+    request: JobRequest,
+    traceparent: str | None = None,
+    *,
+    trusted: bool = False,
+) -> Indexed:
+    upload = Upload(**dict(request), job_id=job_id_for(account, key), account=account)
+    return await submit_upload(api, upload, traceparent, trusted=trusted)
+
+
+async def submit_upload(
+    api: Services, upload: Upload, traceparent: str | None = None, *, trusted: bool = False
+) -> Indexed:
+    """`trusted` is for the operator, who may name any source that a Kafka producer may."""
+    with span("submit", traceparent, upload.job_id):
+        # A repeat is answered before any check, since what is offered may have changed since.
+        found = await api.index.job(upload.job_id) or await _create(
+            api, upload, traceparent, trusted
+        )
+    # Of two bodies that raced under one key, Kafka's order chose. The other one ends here.
+    if found.job.fingerprint != upload.fingerprint():
+        detail = "This Idempotency-Key was used for another request. Use a new key."
+        raise Problem(422, "idempotency_key_reused", detail)
+    return found
+
+
+async def _create(api: Services, upload: Upload, traceparent: str | None, trusted: bool) -> Indexed:
+    capabilities = api.catalog.capabilities(upload.account)
+    policy = api.catalog.terms(upload.account, upload.workflow).policy
+    errors = check_request(upload, capabilities)
+    source_errors, size = await check_sources(api.storage, upload, policy, trusted=trusted)
+    errors += source_errors
+    if not trusted:
+        errors += await _claims_on_other_work(api, upload, policy)
+    if errors:
+        raise refusal(errors)
+    upload = upload.model_copy(update={"input_bytes": size})
+    async with api.quotas.new_job(upload.account, upload.job_id), confirming(api) as seconds:
+        await api.publisher.publish(
+            Topic.UPLOADS, upload.job_id, upload, traceparent=traceparent, timeout=seconds
+        )
+        return await api.watch.until(upload.job_id)
+
+
+async def _claims_on_other_work(api: Services, upload: Upload, policy: Policy) -> list[FieldError]:
+    faults = {}
+    if upload.retry_of:
+        earlier = await api.index.job(upload.retry_of)
+        if earlier is None or earlier.job.account != upload.account:
+            faults["retry_of"] = "There is no such job."
+    # Accounts share our login at a provider, so an id there could be anyone's work.
+    if upload.remote_id and policy.executor != LOCAL and not is_external(policy.executor):
+        faults["remote_id"] = "Only the operator may name work at a provider."
+    return [FieldError(field=f, code=Code.INVALID_OPTIONS, message=m) for f, m in faults.items()]

@@ -1,0 +1,68 @@
+"""Wakes those who wait for a job to change. One query serves them all."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from processors.index.reader import Index, Indexed, IndexUnavailable
+
+_POLL_SECONDS = 0.01
+_IDLE_POLL_SECONDS = 0.1
+_REST_RATIO = 4
+
+
+class JobWatch:
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._waiters: dict[asyncio.Future[None], tuple[str, int]] = {}
+        self._joined = asyncio.Event()
+
+    async def until(
+        self, job_id: str, holds: Callable[[Indexed], bool] = lambda _: True, after: int = -1
+    ) -> Indexed:
+        """The job, at a revision later than `after` of which this holds. It outwaits a rebuild."""
+        while True:
+            await self._changed(job_id, after)
+            with suppress(IndexUnavailable):
+                found = await self._index.job(job_id)
+                if found and found.revision > after:
+                    if holds(found):
+                        return found
+                    after = found.revision
+
+    async def _changed(self, job_id: str, after: int) -> None:
+        waiter = asyncio.get_running_loop().create_future()
+        self._waiters[waiter] = job_id, after
+        self._joined.set()
+        try:
+            await waiter
+        finally:
+            del self._waiters[waiter]
+
+    async def run(self) -> None:
+        mark, pause = None, _POLL_SECONDS
+        while True:
+            if not self._waiters:
+                await self._joined.wait()
+            if self._joined.is_set():
+                self._joined.clear()
+                mark = None
+            began, before = time.monotonic(), mark
+            mark = await self._poll(mark)
+            quiet = before is not None and mark == before
+            pause = min(1.1 * pause, _IDLE_POLL_SECONDS) if quiet else _POLL_SECONDS
+            # However many wait, polling takes a bounded share of the time.
+            await asyncio.sleep(max(pause, _REST_RATIO * min(time.monotonic() - began, 0.05)))
+
+    async def _poll(self, since: int | None) -> int | None:
+        waiters = dict(self._waiters)
+        try:
+            mark, revisions = await self._index.revisions([j for j, _ in waiters.values()], since)
+        except IndexUnavailable:
+            await asyncio.sleep(_IDLE_POLL_SECONDS)
+            return None
+        for waiter, (job_id, after) in waiters.items():
+            if revisions.get(job_id, -1) > after and not waiter.done():
+                waiter.set_result(None)
+        return mark

@@ -1,0 +1,83 @@
+"""The SQL for a page of jobs. Its cost follows the page, not the number of jobs."""
+
+import time
+from typing import Any
+
+import sqlalchemy as sa
+
+from processors.index.tables import jobs
+from schemas.base import Millis, to_millis
+from schemas.queries import JobFilter
+
+Cursor = tuple[Millis, str]
+"""A job's upload time and id."""
+
+_FLAGS = ("unconfirmed", "stalled", "overdue")
+# The indexes, by their leading columns. Those that pick out the fewest jobs come first.
+_LEADS = (
+    *((flag,) for flag in _FLAGS),
+    ("asset",),
+    ("account", "state"),
+    ("account",),
+    ("code",),
+    ("state",),
+    ("workflow",),
+    (),
+)
+
+
+def page_query(wanted: JobFilter, limit: int, after: Cursor | None) -> sa.Select[Any]:
+    # An index gives one state's jobs in order. Several at once would be sorted in full.
+    pages = [
+        _newest_first(sa.select(*_ORDER).where(*_conditions(wanted, state, after)), limit)
+        for state in _states(wanted)
+    ]
+    keys = sa.union_all(*(sa.select(page.subquery()) for page in pages)).subquery()
+    found = sa.select(jobs.c.revision, jobs.c.record).join(keys, keys.c.job_id == jobs.c.job_id)
+    return found.order_by(keys.c.uploaded_at.desc(), keys.c.job_id.desc()).limit(limit)
+
+
+def count_query(wanted: JobFilter) -> sa.Select[Any]:
+    counts = (
+        sa.select(sa.func.count().label("jobs"))
+        .select_from(jobs)
+        .where(*_conditions(wanted, state))
+        for state in _states(wanted)
+    )
+    return sa.select(sa.func.sum(sa.union_all(*counts).subquery().c.jobs))
+
+
+_ORDER = (jobs.c.uploaded_at, jobs.c.job_id)
+
+
+def _newest_first(query: sa.Select[Any], limit: int) -> sa.Select[Any]:
+    return query.order_by(*(column.desc() for column in _ORDER)).limit(limit)
+
+
+def _states(wanted: JobFilter) -> list[str | None]:
+    return [*sorted({state.value for state in wanted.state})] or [None]
+
+
+def _conditions(
+    wanted: JobFilter, state: str | None, after: Cursor | None = None
+) -> list[sa.ColumnElement[bool]]:
+    given = {**dict(wanted), "state": state}
+    lead = next(lead for lead in _LEADS if all(given[name] for name in lead))
+    conditions: list[sa.ColumnElement[bool]] = []
+    for name in ("account", "state", "workflow", "executor", "code", "asset"):
+        if given[name] is not None:
+            # Inside a function, a column cannot tempt the planner to a worse index.
+            column = jobs.c[name] if name in lead else sa.func.coalesce(jobs.c[name], "")
+            conditions.append(column == given[name])
+    for name in _FLAGS:
+        if given[name] is not None:
+            # Spelt exactly as in the partial index, or SQLite would not use it.
+            conditions.append(sa.literal_column(name if given[name] else f"NOT {name}"))
+    now = time.time()
+    if wanted.older_than is not None:
+        conditions.append(jobs.c.uploaded_at <= to_millis(now - wanted.older_than))
+    if wanted.newer_than is not None:
+        conditions.append(jobs.c.uploaded_at >= to_millis(now - wanted.newer_than))
+    if after:
+        conditions.append(sa.tuple_(*_ORDER) < after)
+    return conditions

@@ -1,0 +1,63 @@
+"""Turns records into the rows of the index's tables. Each raises `ValueError` for one it cannot."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic_core import to_json
+
+from schemas.access import TokenRecord
+from schemas.base import ID_PATTERN, digest
+from schemas.emissions import Rejection
+from schemas.job import Job, Terms
+from schemas.library import AssetRow
+from schemas.rows import load_row
+
+Row = dict[str, Any]
+
+_JOB_ID = re.compile(ID_PATTERN)
+
+
+def open_work(account: str | None, workflow: str, sources: tuple[str, ...]) -> str:
+    return digest(to_json((account, workflow, sources)))
+
+
+def job_row(value: bytes, terms: Mapping[str, Terms]) -> Row | None:
+    """None for events that are held for a job whose upload has not come."""
+    job = load_row(value, terms)
+    if not isinstance(job, Job):
+        return None
+    return {
+        "job_id": job.job_id,
+        "terms_id": job.terms.id,
+        "account": job.account,
+        "workflow": job.workflow,
+        "executor": job.executor,
+        "asset": job.asset,
+        "state": job.state.value,
+        "code": job.code,
+        "stalled": job.stalled and not job.ended,
+        "overdue": job.overdue,
+        "unconfirmed": job.cancel_unconfirmed,
+        "uploaded_at": job.uploaded_at,
+        "entered_at": job.entered_at,
+        "input_format": job.input_format.value,
+        "input_bytes": job.input_bytes,
+        "open_work": None if job.ended else open_work(job.account, job.workflow, job.sources),
+    }
+
+
+def rejection_row(value: bytes) -> Row | None:
+    """None for one that names no job, and so belongs on no timeline."""
+    job_id = Rejection.model_validate_json(value).job_id
+    return {"job_id": job_id} if job_id and _JOB_ID.fullmatch(job_id) else None
+
+
+def asset_row(value: bytes) -> Row:
+    asset = AssetRow.model_validate_json(value)
+    return {"account": asset.account, "asset": asset.asset}
+
+
+def token_row(value: bytes) -> Row:
+    token = TokenRecord.model_validate_json(value)
+    return {"token_id": token.token_id, "account": token.account, "expires_at": token.expires_at}

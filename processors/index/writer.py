@@ -1,0 +1,185 @@
+"""Writes a batch's rows and its position in one transaction."""
+
+import time
+from collections.abc import Callable, Mapping
+from functools import cache
+
+import sqlalchemy as sa
+import structlog
+from aiokafka import ConsumerRecord
+from sqlalchemy.dialects import postgresql, sqlite
+
+from processors.index import rows, tables
+from processors.index.migrate import migrate
+from processors.index.rows import Row
+from processors.index.stored_terms import StoredTerms
+from processors.index.tables import positions
+from schemas.access import TOKEN_KEY
+from schemas.base import Millis, to_millis
+from schemas.job import Terms
+from schemas.rows import TERMS_KEY
+from schemas.settings.root import Settings
+from schemas.topics import Topic
+from streams.derived.processor import Batch, Bounds, Partition, Rewind
+
+log = structlog.get_logger()
+
+REJECTIONS_PER_JOB = 20
+_DAY_MILLIS = 86_400_000
+# Kafka drops a deletion after a day by default. An index away for longer may have missed some.
+_LONGEST_ABSENCE_MILLIS = _DAY_MILLIS
+
+
+class Writer:
+    """Its methods block."""
+
+    def __init__(self, engine: sa.Engine, settings: Settings) -> None:
+        self._engine = engine
+        self._settings = settings
+        self._terms: dict[str, Terms] = {}
+
+    def resume(self, assigned: Mapping[Partition, Bounds]) -> dict[Partition, int]:
+        migrate(self._engine)
+        with self._engine.begin() as connection:
+            return {each: self._resume(connection, each, assigned[each]) for each in assigned}
+
+    def _resume(self, connection: sa.Connection, partition: Partition, bounds: Bounds) -> int:
+        topic, number = partition
+        name = self._settings.kafka.topic(topic)
+        stored = connection.execute(positions.select().where(_at(partition))).first()
+        if (
+            stored is not None
+            and stored.topic_name == name
+            and bounds.start <= stored.position <= bounds.end
+            and _now() - (stored.current_at or _now()) < _LONGEST_ABSENCE_MILLIS
+        ):
+            return int(stored.position)
+        log.info("rebuilding", topic=topic, partition=number, records=bounds.end - bounds.start)
+        fresh = {"topic_name": name, "position": bounds.start, "current_at": None}
+        _upsert(connection, positions, [{"topic": topic.value, "partition": number, **fresh}])
+        table = tables.FILLED_FROM[topic]
+        connection.execute(table.delete().where(table.c.partition == number))
+        return bounds.start
+
+    def write(self, batch: Batch) -> None:
+        moved = {"position": batch.position} | ({"current_at": _now()} if batch.caught_up else {})
+        unmoved = positions.c.position == batch.start
+        with self._engine.begin() as connection:
+            # This fences: if another process has moved the position, or it is gone, nothing lands.
+            step = positions.update().where(_at(batch.partition), unmoved).values(moved)
+            if not connection.execute(step).rowcount:
+                raise Rewind
+            match batch.partition.topic:
+                case Topic.STATE:
+                    self._write_jobs(connection, batch)
+                case Topic.REJECTIONS:
+                    self._write_rejections(connection, batch)
+                case Topic.LIBRARY:
+                    _write_assets(connection, batch)
+                case Topic.ACCESS:
+                    _write_tokens(connection, batch)
+
+    def _write_jobs(self, connection: sa.Connection, batch: Batch) -> None:
+        latest = _latest(batch)
+        new_terms = [
+            {"terms_id": key.removeprefix(TERMS_KEY), "record": record.value}
+            for key, record in latest.items()
+            if key.startswith(TERMS_KEY) and record.value
+        ]
+        _upsert(connection, tables.terms, new_terms)
+        terms = StoredTerms(connection, self._terms)
+        written, gone = [], []
+        for key, record in latest.items():
+            if "/" in key:
+                continue
+            if row := _row(record, lambda value: rows.job_row(value, terms)):
+                row["revision"] = record.offset
+                written.append(row)
+            else:
+                gone.append(key)
+        _delete(connection, tables.jobs.c.job_id, batch, gone)
+        _upsert(connection, tables.jobs, written)
+
+    def _write_rejections(self, connection: sa.Connection, batch: Batch) -> None:
+        table = tables.rejections
+        written = [
+            row | {"position": record.offset, "at": record.timestamp}
+            for record in batch.records
+            if (row := _row(record, rows.rejection_row))
+        ]
+        _upsert(connection, table, written)
+        here = table.c.partition == batch.partition.number
+        if written:
+            of_job = here & (table.c.job_id == sa.bindparam("job"))
+            newest_first = (
+                sa.select(table.c.position).where(of_job).order_by(table.c.position.desc())
+            )
+            last_kept = newest_first.offset(REJECTIONS_PER_JOB - 1).limit(1).scalar_subquery()
+            surplus = table.delete().where(of_job, table.c.position < last_kept)
+            connection.execute(
+                surplus, [{"job": job} for job in {row["job_id"] for row in written}]
+            )
+        expired = _now() - self._settings.retention_days * _DAY_MILLIS
+        connection.execute(table.delete().where(here, table.c.at < int(expired)))
+
+
+def _write_assets(connection: sa.Connection, batch: Batch) -> None:
+    records = (record for key, record in _latest(batch).items() if not key.startswith("/"))
+    written = [row for record in records if (row := _row(record, rows.asset_row))]
+    _upsert(connection, tables.assets, written)
+
+
+def _write_tokens(connection: sa.Connection, batch: Batch) -> None:
+    found = {
+        key.removeprefix(TOKEN_KEY): _row(record, rows.token_row)
+        for key, record in _latest(batch).items()
+        if key.startswith(TOKEN_KEY)
+    }
+    _delete(connection, tables.tokens.c.token_id, batch, [id_ for id_ in found if not found[id_]])
+    _upsert(connection, tables.tokens, [row for row in found.values() if row])
+
+
+def _latest(batch: Batch) -> dict[str, ConsumerRecord]:
+    return {(record.key or b"").decode(errors="replace"): record for record in batch.records}
+
+
+def _row(record: ConsumerRecord, parse: Callable[[bytes], Row | None]) -> Row | None:
+    try:
+        row = parse(record.value) if record.value else None
+    except ValueError:
+        log.error("unreadable", topic=record.topic, partition=record.partition, at=record.offset)
+        return None
+    if row:
+        row["partition"], row["record"] = record.partition, record.value
+    return row
+
+
+def _upsert(connection: sa.Connection, table: sa.Table, written: list[Row]) -> None:
+    if written:
+        connection.execute(_upsert_statement(connection.dialect.name, table), written)
+
+
+@cache
+def _upsert_statement(dialect: str, table: sa.Table) -> sa.Insert:
+    insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+    rest = {each.name: insert.excluded[each.name] for each in table.c if not each.primary_key}
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=rest)
+
+
+def _delete(
+    connection: sa.Connection, key: sa.ColumnClause[str], batch: Batch, gone: list[str]
+) -> None:
+    if printable := [{"gone": each} for each in gone if each.isprintable()]:
+        assert key.table is not None
+        here = key.table.c.partition == batch.partition.number
+        connection.execute(sa.delete(key.table).where(key == sa.bindparam("gone"), here), printable)
+
+
+def _at(partition: Partition) -> sa.ColumnElement[bool]:
+    return (positions.c.topic == partition.topic.value) & (
+        positions.c.partition == partition.number
+    )
+
+
+def _now() -> Millis:
+    return to_millis(time.time())

@@ -1,0 +1,84 @@
+"""Tokens, as the access topic keeps them and as the API shows them."""
+
+from datetime import datetime
+from enum import StrEnum, auto
+
+from pydantic import Field
+
+from schemas.base import Account, Closed, Contract, FormatVersion, Millis, Seconds
+from schemas.internal import NoteText
+
+TOKEN_KEY = "token/"
+TOKEN_ID_PATTERN = r"^[0-9a-f]{16}$"
+MINTED_SECONDS = 3600
+MAX_MINTED_SECONDS = 86_400
+
+
+class Scope(StrEnum):
+    READ = auto()
+    WRITE = auto()
+    TOKENS = auto()
+
+
+class TokenRecord(Contract):
+    """Private: under `token/<id>`. A revocation is the same record with `revoked_at` set."""
+
+    v: FormatVersion = 1
+    token_id: str
+    sha256: str
+    account: str
+    scopes: tuple[Scope, ...]
+    label: str | None = None
+    parent_id: str | None = Field(None, description="Revoking that token revokes this one too.")
+    created_at: Millis
+    expires_at: Millis | None = None
+    revoked_at: Millis | None = None
+
+    def works_at(self, now: Millis) -> bool:
+        return self.revoked_at is None and (self.expires_at is None or now < self.expires_at)
+
+
+class TokenRequest(Closed):
+    account: Account | None = Field(None, description="Unset, the caller's own.")
+    operator: bool = Field(False, description="Asks for a token that sees every account.")
+    scopes: tuple[Scope, ...] | None = Field(
+        None,
+        min_length=1,
+        max_length=len(Scope),
+        description="Unset: read and write, and for a lasting token also tokens.",
+    )
+    expires_in_seconds: Seconds | None = Field(
+        None, description="Unset: lasting if the operator asks, else one hour."
+    )
+    label: NoteText | None = None
+
+
+class TokenView(Contract):
+    token_id: str
+    account: str
+    scopes: tuple[Scope, ...]
+    label: str | None
+    parent_id: str | None
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+class IssuedToken(TokenView):
+    token: str = Field(description="Shown this once. Only its hash is kept.")
+
+
+class TokenPage(Contract):
+    tokens: list[TokenView]
+    next: str | None = Field(description="Give it as `after` for the next page.")
+
+
+class CallerView(Contract):
+    account: str
+    operator: bool
+    scopes: tuple[Scope, ...]
+    token_id: str | None = Field(description="Null for the operator's token from the settings.")
+    expires_at: datetime | None
+    max_upload_bytes: int
+    max_open_jobs: int | None
+    max_stored_bytes: int | None

@@ -1,0 +1,35 @@
+"""Which jobs to list."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from schemas.base import MAX_CLOCK_SECONDS, Account, Asset, Closed, Name
+from schemas.states import State
+
+MAX_PAGE = 500
+
+_Age = Annotated[float, Field(ge=0, le=100 * MAX_CLOCK_SECONDS)]
+
+
+class JobFilter(Closed):
+    """A job must meet every condition that is given."""
+
+    account: Account | None = None
+    state: tuple[State, ...] = Field((), description="Any of these.")
+    workflow: Name | None = None
+    executor: Name | None = None
+    code: Name | None = None
+    asset: Asset | None = None
+    stalled: bool | None = None
+    overdue: bool | None = Field(None, description="Its deadline passed without being enforced.")
+    unconfirmed: bool | None = Field(None, description="Cancelled, and the work may still run.")
+    older_than: _Age | None = Field(None, description="Seconds since the upload.")
+    newer_than: _Age | None = Field(None, description="Seconds since the upload.")
+
+
+class JobQuery(JobFilter):
+    limit: int = Field(50, ge=1, le=MAX_PAGE)
+    after: str | None = Field(
+        None, pattern=r"^[0-9]{1,16}\.[A-Za-z0-9._:-]{1,128}$", description="A page's `next`."
+    )

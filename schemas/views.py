@@ -1,0 +1,125 @@
+"""What the HTTP API answers with."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import Field
+
+from schemas.base import Contract
+from schemas.emissions import Rejection
+from schemas.formats import InputFormat
+from schemas.states import CancelState, State
+
+
+class FieldProblem(Contract):
+    field: str
+    code: str
+    message: str
+
+
+class ProblemDocument(Contract):
+    """An error, as RFC 9457 lays it out."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str = Field(description="A sentence for the user.")
+    code: str = Field(description="A stable word for programs.")
+    errors: tuple[FieldProblem, ...] = ()
+
+
+class SourceView(Contract):
+    source: str = Field(description="Give it as a job's `source`.")
+    bytes: int
+    sha256: str
+    format: InputFormat = Field(description="By the file's leading bytes.")
+    url: str = Field(description="A short-lived link to the original.")
+
+
+class OriginalView(Contract):
+    source: str
+    url: str | None = Field(description="Short-lived. Null for a file outside storage.")
+
+
+class OutputView(Contract):
+    url: str | None = Field(description="Null for an unchecked output that we cannot serve.")
+    location: str
+    source: str | None = Field(description="Set for a video that a later job may take as input.")
+    format: str | None
+    width: int | None
+    height: int | None
+    bytes: int | None
+    sha256: str | None
+    duration_seconds: float | None
+
+
+class StateEntered(Contract):
+    state: State
+    at: datetime
+    seconds: float | None = Field(description="Time spent in it. Null for the current state.")
+
+
+class JobEvent(Contract):
+    at: datetime
+    what: str = Field(description="attempt, stalled, deadline_expired, cancel or note.")
+    detail: str | None
+
+
+class CancellationView(Contract):
+    state: CancelState
+    requested_at: datetime
+    requested_by: str
+    commands_sent: int
+    settled_at: datetime | None
+
+
+class JobView(Contract):
+    job_id: str
+    revision: int = Field(description="Grows with every change. The id of a server-sent event.")
+    account: str | None
+    state: State
+    ended: bool
+    code: str | None
+    message: str = Field(description="A sentence for the user.")
+    progress: float | None
+    attempt: int
+    stalled: bool
+    overdue: bool
+    workflow: str
+    operation: str | None
+    options: dict[str, Any]
+    executor: str
+    remote_id: str | None
+    source: str | tuple[str, ...] | None
+    input_format: InputFormat
+    input_bytes: int | None
+    asset: str | None
+    retry_of: str | None
+    capability_version: str
+    trace_id: str
+    uploaded_at: datetime
+    not_before: datetime | None = Field(description="When its off-peak window opens.")
+    deadline_at: datetime
+    cancellation: CancellationView | None
+    history: list[StateEntered]
+    events: list[JobEvent] = Field(description="What else happened. Notes are the operator's.")
+    outputs: list[OutputView] = Field(description="Empty until the job has succeeded.")
+    srcset: dict[str, str] = Field(description="For pictures, by format.")
+    derived_from: list[OriginalView]
+
+
+class JobPage(Contract):
+    jobs: list[JobView] = Field(description="Newest first.")
+    next: str | None = Field(description="Give it as `after` for the next page.")
+
+
+class OpenDuplicate(Contract):
+    job: JobView | None
+
+
+class RejectionView(Rejection):
+    at: datetime
+
+
+class RejectionList(Contract):
+    rejections: list[RejectionView] = Field(description="The latest few, oldest first.")
