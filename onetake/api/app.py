@@ -20,7 +20,7 @@ from schemas.views import ProblemDocument
 _EXPOSED_HEADERS = (
     *("Location", "Retry-After", "ETag", "Content-Range", "Accept-Ranges"),
     *("Tus-Resumable", "Tus-Version", "Tus-Extension", "Tus-Max-Size"),
-    *("Upload-Offset", "Upload-Length", "Upload-Expires", "Onetake-Source", "Onetake-Format"),
+    *("Upload-Offset", "Upload-Length", "Upload-Expires", "Upload-Metadata"),
 )
 
 

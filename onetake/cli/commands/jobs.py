@@ -1,0 +1,98 @@
+"""`onetake jobs`, `show` and `cancel`."""
+
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from onetake.cli import filters
+from onetake.cli.client import ApiError, connect, job_path
+from onetake.cli.job_report import exit_code, print_job, remarks, state_of, wait_for_ending
+from onetake.cli.options import DataDir
+from onetake.cli.output import Json, add_row, age, notes, out, print_json, table
+
+commands = typer.Typer()
+
+JobId = Annotated[str, typer.Argument(metavar="ID", help="A job's id.")]
+
+_PAGE = 500
+
+
+@commands.command()
+def jobs(
+    state: filters.States = None,
+    workflow: filters.Workflow = None,
+    account: filters.Account = None,
+    executor: filters.Executor = None,
+    code: filters.Code = None,
+    asset: filters.Asset = None,
+    stalled: filters.Stalled = None,
+    overdue: filters.Overdue = None,
+    unconfirmed: filters.Unconfirmed = None,
+    older_than: filters.OlderThan = None,
+    newer_than: filters.NewerThan = None,
+    limit: Annotated[int, typer.Option(min=0, help="0 lists them all.")] = 50,
+    as_json: Json = False,
+    data_dir: DataDir = None,
+) -> None:
+    """List jobs, newest first."""
+    conditions = {
+        "state": state,
+        "workflow": workflow,
+        "account": account,
+        "executor": executor,
+        "code": code,
+        "asset": asset,
+        "stalled": stalled,
+        "overdue": overdue,
+        "unconfirmed": unconfirmed,
+        "older_than": older_than,
+        "newer_than": newer_than,
+        "limit": min(limit + 1, _PAGE) if limit else _PAGE,
+    }
+    with connect(data_dir) as api:
+        found = list(islice(api.jobs(conditions), limit + 1 if limit else None))
+    shown = found[: limit or None]
+    if as_json:
+        print_json(shown)
+    elif shown:
+        rows = table("Job", "State", "Workflow", "Age", "Account", "Asset", "Remarks")
+        rows.columns[0].no_wrap = rows.columns[1].no_wrap = True
+        for job in shown:
+            cells = job["workflow"], age(job["uploaded_at"]), job["account"], job["asset"]
+            add_row(rows, job["job_id"], state_of(job), *cells, remarks(job))
+        out.print(rows)
+    else:
+        out.print("No jobs.")
+    if len(found) > len(shown):
+        notes.print(f"These are the newest {limit}. --limit 0 lists them all.")
+
+
+@commands.command()
+def show(
+    job_id: JobId,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for the ending; exit by it.")] = False,
+    as_json: Json = False,
+    data_dir: DataDir = None,
+) -> None:
+    """Show a job, its timeline and its outputs."""
+    with connect(data_dir) as api:
+        job = wait_for_ending(api, job_id) if wait else api.get(job_path(job_id))
+        try:
+            rejections = [] if as_json else api.get(f"{job_path(job_id)}/rejections")["rejections"]
+        except ApiError as error:
+            if error.code != "operator_only":
+                raise
+            rejections = []
+    print_job(job, as_json, rejections)
+    raise typer.Exit(exit_code(job) if wait else 0)
+
+
+@commands.command()
+def cancel(job_id: JobId, as_json: Json = False, data_dir: DataDir = None) -> None:
+    """Cancel a job, and show its ending. For many jobs, see cancel-all."""
+    with connect(data_dir) as api:
+        job = api.post(f"{job_path(job_id)}/cancel")
+    if job["code"] != "client_cancelled":
+        notes.print("The job had already ended.")
+    print_job(job, as_json)

@@ -1,0 +1,132 @@
+"""`onetake submit`."""
+
+import json
+import secrets
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from onetake.cli import filters
+from onetake.cli.client import ApiError, Client, connect
+from onetake.cli.errors import fail
+from onetake.cli.job_report import exit_code, print_job, wait_for_ending
+from onetake.cli.options import DataDir
+from onetake.cli.output import Json, notes, printable
+
+commands = typer.Typer()
+
+
+@commands.command()
+def submit(
+    workflow: Annotated[str, typer.Option("--workflow", "-w", metavar="NAME")],
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE]...", help="Files to upload, or sources already stored."),
+    ] = None,
+    operation: Annotated[str | None, typer.Option(metavar="NAME")] = None,
+    option: Annotated[
+        list[str] | None,
+        typer.Option("--option", "-o", metavar="NAME=VALUE", help="Such as aspect_ratio=9:16."),
+    ] = None,
+    asset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Publish the result under this name.")
+    ] = None,
+    deadline: Annotated[
+        float | None,
+        typer.Option(parser=filters.seconds, metavar="TIME", help="Less than the workflow's."),
+    ] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The same key again gives the same job.")
+    ] = None,
+    retry_of: Annotated[str | None, typer.Option(metavar="ID")] = None,
+    remote_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="Work that you started yourself.")
+    ] = None,
+    account: filters.Account = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for the ending; exit by it.")] = False,
+    as_json: Json = False,
+    data_dir: DataDir = None,
+) -> None:
+    """Upload files and submit a job."""
+    if key is not None and not (key.strip() and key.isascii() and key.isprintable()):
+        raise typer.BadParameter("use letters, digits and punctuation in ASCII", param_hint="--key")
+    body = {
+        "workflow": workflow,
+        "operation": operation,
+        "options": dict(map(_option, option or ())),
+        "asset": asset,
+        "deadline_seconds": deadline,
+        "retry_of": retry_of,
+        "remote_id": remote_id,
+    }
+    with connect(data_dir, account) as api:
+        if key is None:
+            _check_before_uploading(api, body, len(files or ()))
+        sources = _sources(api, files or [])
+        body["source"] = sources[0] if len(sources) == 1 else sources or None
+        job = _submit(api, body, (key or secrets.token_hex(16)).strip())
+        if wait:
+            notes.print(f"Submitted {job['job_id']}.")
+            job = wait_for_ending(api, job["job_id"])
+    print_job(job, as_json)
+    raise typer.Exit(exit_code(job))
+
+
+def _option(given: str) -> tuple[str, Any]:
+    name, equals, value = (part.strip() for part in given.partition("="))
+    if not (name and equals):
+        raise typer.BadParameter("write it as NAME=VALUE", param_hint="--option")
+    if name != "prompt":
+        with suppress(ValueError):
+            return name, json.loads(json.dumps(json.loads(value), allow_nan=False))
+    return name, value
+
+
+def _check_before_uploading(api: Client, body: dict[str, Any], files: int) -> None:
+    """So that a typing mistake does not cost an upload. A repeat is left to the server."""
+    from pydantic import ValidationError
+
+    from schemas.capabilities import Capabilities, check_request
+    from schemas.events import JobRequest
+
+    offered = Capabilities.model_validate(api.get("/v1/capabilities", account=api.account))
+    with suppress(ValidationError):
+        request = JobRequest.model_validate(body | {"source": ["file"] * files or None})
+        if errors := check_request(request, offered):
+            fail("\n  ".join(printable(f"{error.field}: {error.message}") for error in errors))
+
+
+def _sources(api: Client, names: list[str]) -> list[str]:
+    from rich import progress
+
+    files = {name: Path(name) for name in names if "://" not in name}
+    largest = api.get("/v1/me")["max_upload_bytes"] if files else 0
+    for file in files.values():
+        if not file.is_file():
+            fail(f"{printable(file)} is not a file.")
+        if file.stat().st_size > largest:
+            fail(f"{printable(file)} is too large. A file may have at most {largest:,} bytes.")
+    columns = (progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn())
+    hidden = not (files and notes.is_terminal)
+    with progress.Progress("Uploading", *columns, console=notes, disable=hidden) as bar:
+        task = bar.add_task("", total=sum(file.stat().st_size for file in files.values()))
+        stored = {}
+        for name, file in files.items():
+            try:
+                stored[name] = api.upload(file, lambda size: bar.advance(task, size))["source"]
+            except OSError as error:
+                fail(f"Cannot read {printable(file)}: {error.strerror}.")
+    return [stored.get(name, name) for name in names]
+
+
+def _submit(api: Client, body: dict[str, Any], key: str) -> dict[str, Any]:
+    try:
+        return api.submit(body, key)
+    except ApiError as error:
+        if error.status == 0 or error.status >= 500:
+            fail(f"{error}\nThe job may exist. To be sure of only one, run it with --key {key}")
+        if error.code == "needs_normalizing":
+            fail(f"{error}\nTo do so, submit it with --operation normalize.")
+        raise
