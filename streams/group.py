@@ -22,6 +22,8 @@ KAFKA_TROUBLE = (KafkaError, OSError)
 
 _TURN_SECONDS = 0.05
 _RETRY_SECONDS = 1
+_JOIN_SECONDS = 60
+"""Without an assignment for this long, we start over with a new client."""
 
 
 @dataclass
@@ -55,6 +57,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         self._role = role
         self._consumer: AIOKafkaConsumer | None = None
         self._assigned: set[int] | None = None
+        self._assigned_at = 0.0
         self._tasks: dict[int, asyncio.Future[None]] = {}
         self.duties: dict[int, Duty] = {}
 
@@ -79,7 +82,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         self._assigned = None
 
     def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
-        assert self._consumer is not None
+        if self._consumer is None:
+            return  # We are leaving.
         self._consumer.pause(*assigned)
         self._assigned = {each.partition for each in assigned}
         log.info("partitions_assigned", partitions=sorted(self._assigned))
@@ -87,7 +91,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     async def _be_a_member(self, serve: Callable[[Duty], Awaitable[None]]) -> None:
         unsubscribed = new_consumer(self._kafka, group_id=self._name, auto_offset_reset="latest")
         async with started(unsubscribed, self._kafka) as consumer:
-            self._consumer = consumer
+            self._consumer, self._assigned_at = consumer, time.monotonic()
             self._join()
             member = asyncio.create_task(self._publish_positions(consumer))
             try:
@@ -110,7 +114,10 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def _follow_assignment(self, serve: Callable[[Duty], Awaitable[None]]) -> None:
         if self._assigned is not None:
+            self._assigned_at = time.monotonic()
             await self._stop(self._tasks.keys() - self._assigned)
+        elif time.monotonic() - self._assigned_at > _JOIN_SECONDS:
+            raise TimeoutError
         if failed := {number: task for number, task in self._tasks.items() if task.done()}:
             for number, task in failed.items():
                 try:
@@ -145,7 +152,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
                 for partition, offset in duty.positions.items()
                 if partition in ours
             }
-            if positions != published:
+            if positions and positions != published:
                 with contextlib.suppress(KafkaError):
                     await consumer.commit(positions)
                     published = positions
