@@ -1,0 +1,1 @@
+"""Uploads that can be interrupted and resumed. The protocol is in `routes/uploads.py`."""

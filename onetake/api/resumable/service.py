@@ -1,0 +1,140 @@
+"""The life of a resumable upload: created, appended to, joined into a source, or expired."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterable, AsyncIterator
+from datetime import UTC, datetime
+
+import structlog
+
+from onetake.api.problems import Problem
+from onetake.api.resumable.metrics import Outcome, UploadMetrics
+from onetake.api.resumable.parts import DONE, KEPT_FOR, Done, Progress, Terms, Upload, open_uploads
+from onetake.api.services import Services
+from onetake.api.sources import store_source
+from processors.storage import Missing, StorageError
+from processors.storage.layout import SOURCES
+from processors.storage.links import Links
+from schemas.codes import Code
+
+log = structlog.get_logger()
+
+MAX_OPEN_UPLOADS = 1000
+MAX_PARTS = 10_000
+
+_PART_BYTES = 8 * 2**20
+_PARTS_OF_A_LARGE_FILE = 500
+_SWEEP_SECONDS = 600
+
+
+class Uploads:
+    def __init__(self, api: Services) -> None:
+        self._api = api
+        self._metrics = UploadMetrics(api.settings, api.registry)
+        self._joining: dict[Upload, asyncio.Task[Done]] = {}
+
+    async def create(self, account: str, length: int, metadata: str, profile: str | None) -> Upload:
+        if length > (largest := self._api.settings.storage.max_source_bytes):
+            raise Problem(413, Code.SOURCE_TOO_LARGE, f"A file may have at most {largest:,} bytes.")
+        upload = Upload.new(self._api.storage, account, length)
+        profile = self._metrics.profile(profile)
+        terms = Terms(created_at=datetime.now(UTC), metadata=metadata, profile=profile)
+        # Stored before it is judged, so that two at once cannot both take the last of the room.
+        await upload.begin(terms)
+        try:
+            await self._check_room(upload)
+        except Exception:
+            await upload.discard()
+            raise
+        self._metrics.count(Outcome.STARTED, length, terms)
+        return upload
+
+    async def append(
+        self, upload: Upload, progress: Progress, chunks: AsyncIterable[bytes]
+    ) -> Progress:
+        """A long request is stored in parts as it comes, so that a crash loses one at most."""
+        if len(progress.parts) >= MAX_PARTS:
+            detail = f"An upload may come in {MAX_PARTS} pieces. Start again with larger ones."
+            raise Problem(413, "too_many_pieces", detail)
+        part_bytes = max(_PART_BYTES, upload.length // _PARTS_OF_A_LARGE_FILE)
+        offset, rest = progress.offset, aiter(chunks)
+        async for first in rest:
+            if first:
+                offset = await upload.add(offset, _part(first, rest, part_bytes))
+        return progress._replace(offset=offset, touched_at=datetime.now(UTC))
+
+    async def join(self, upload: Upload, links: Links) -> Done:
+        """Turn the parts into a source. A request that comes meanwhile waits for the same work."""
+        if upload not in self._joining:
+            self._joining[upload] = task = asyncio.create_task(self._join(upload, links))
+            task.add_done_callback(lambda _: self._joining.pop(upload))
+        return await asyncio.shield(self._joining[upload])
+
+    async def abandon(self, upload: Upload) -> None:
+        with contextlib.suppress(Missing):
+            terms = await upload.terms()
+            if not await upload.done():
+                self._metrics.count(Outcome.ABANDONED, upload.length, terms)
+        await upload.forget()
+
+    async def keep_sweeping(self) -> None:
+        while True:
+            try:
+                await self._sweep()
+            except StorageError as error:
+                log.warning("uploads_not_swept", error=type(error).__name__)
+            await asyncio.sleep(_SWEEP_SECONDS)
+
+    async def _sweep(self) -> None:
+        storage = self._api.storage
+        for upload, progress in (await open_uploads(storage)).items():
+            if progress.expired:
+                await self.abandon(upload)
+        cutoff = datetime.now(UTC) - KEPT_FOR
+        receipts = storage.list(storage.location(DONE))
+        for location in [each.location async for each in receipts if each.modified < cutoff]:
+            await storage.delete(location)
+
+    async def _check_room(self, upload: Upload) -> None:
+        api, account = self._api, upload.account
+        unfinished = await open_uploads(api.storage, account)
+        reserved = [each.length for each, progress in unfinished.items() if not progress.expired]
+        if len(reserved) > MAX_OPEN_UPLOADS:
+            detail = f"This account has {MAX_OPEN_UPLOADS} unfinished uploads. End some first."
+            raise Problem(429, "too_many_uploads", detail, retry_after=60)
+        if (limit := api.quotas.stored_bytes.limit(account)) is None:
+            return
+        sources = api.storage.list(api.storage.location(SOURCES + account))
+        if sum([file.size async for file in sources]) + sum(reserved) > limit:
+            detail = f"This account may store {limit:,} bytes of uploads, unfinished ones included."
+            raise Problem(413, "storage_limit", detail)
+
+    async def _join(self, upload: Upload, links: Links) -> Done:
+        try:
+            terms, progress = await upload.terms(), await upload.progress()
+            if progress is None or progress.offset < upload.length:
+                raise Missing
+            content = upload.content(progress)
+            source = await store_source(self._api, upload.account, content, upload.length, links)
+        except Missing:
+            # Another process has joined it, or the client has ended it.
+            if done := await upload.done():
+                return done
+            raise not_found() from None
+        done = Done(**dict(terms), source=source.source, sha256=source.sha256, format=source.format)
+        if not await upload.done():
+            self._metrics.count(Outcome.COMPLETED, upload.length, terms)
+        await upload.finish(done)
+        return done
+
+
+def not_found() -> Problem:
+    return Problem(404, "upload_not_found", "There is no such upload, or it has expired.")
+
+
+async def _part(first: bytes, rest: AsyncIterator[bytes], size: int) -> AsyncIterator[bytes]:
+    yield first
+    size -= len(first)
+    while size > 0 and (chunk := await anext(rest, None)) is not None:
+        yield chunk
+        size -= len(chunk)
