@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from processors.media.geometry import Size
 from processors.providers.calls import CallFailed, Reply, Request, Result, Send, UnknownState
 from schemas.codes import Code
 from schemas.offers import AspectRatio
@@ -37,6 +38,14 @@ class Limits(NamedTuple):
     quality_profiles: bool = False
 
 
+class Footage(NamedTuple):
+    """A recording that is to be cut or normalized, as a player shows it."""
+
+    size: Size
+    frames_per_second: float
+    has_sound: bool
+
+
 class Order(NamedTuple):
     """All that a submit may need of a job."""
 
@@ -47,6 +56,7 @@ class Order(NamedTuple):
     options: Mapping[str, Any]
     sources: tuple[str, ...] = ()
     """Short-lived links, or `data:` URLs."""
+    footage: Footage | None = None
     cancel_after_seconds: int | None = None
     webhook_url: str | None = None
 

@@ -93,6 +93,11 @@ class CallFailed(Exception):
         otherwise = Result.REFUSED if 400 <= reply.status < 500 else Result.ERROR
         return cls(_BY_STATUS.get(reply.status, otherwise), reply)
 
+    @classmethod
+    def caught(cls, error: Exception) -> "CallFailed":
+        """Whatever else an adapter raises means that it could not read the reply."""
+        return error if isinstance(error, CallFailed) else cls(Result.UNREADABLE)
+
 
 class UnknownState(CallFailed):
     """The provider gave a state that the adapter does not know."""

@@ -35,7 +35,7 @@ class MediaConvert(Adapter):
     cancels = Cancels.REAL
     operations = dict.fromkeys(
         (Operation.NORMALIZE.value, Operation.SOCIAL_CUT.value),
-        Limits(whole_seconds=True, quality_profiles=True),
+        Limits(quality_profiles=True),
     )
     token_env = "AWS_SECRET_ACCESS_KEY"
     poll_interval_seconds = 10

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from processors.providers.adapter import Order
-from processors.providers.calls import CallFailed, Result
-from schemas.codes import Code
+from processors.media.geometry import cut_size, normalized_size, ratio
+from processors.providers.adapter import Footage, Order
 from schemas.offers import QualityProfile
 from schemas.plans import CutPlan, NormalizePlan
 
@@ -14,8 +13,8 @@ _AUDIO = "Audio Selector 1"
 
 
 def job_settings(order: Order, destination: str) -> dict[str, Any]:
-    plan = order.plan
-    assert isinstance(plan, CutPlan | NormalizePlan)
+    plan, footage = order.plan, order.footage
+    assert isinstance(plan, CutPlan | NormalizePlan) and footage is not None
     source: dict[str, Any] = {
         "fileInput": order.sources[0],
         "timecodeSource": "ZEROBASED",
@@ -27,14 +26,16 @@ def job_settings(order: Order, destination: str) -> dict[str, Any]:
             "container": "MP4",
             "mp4Settings": {"moovPlacement": "PROGRESSIVE_DOWNLOAD"},
         },
-        "videoDescription": _picture(plan),
+        "videoDescription": _picture(plan, footage),
     }
     if isinstance(plan, CutPlan):
-        start, end = plan.start_seconds, plan.start_seconds + plan.duration_seconds
+        start = plan.start_seconds
+        # The frame at the end timecode is part of the cut.
+        end = max(start, start + plan.duration_seconds - 1 / footage.frames_per_second)
         source["inputClippings"] = [
-            {"startTimecode": _timecode(start), "endTimecode": _timecode(end)}
+            {"startTimecode": _timecode(start, footage), "endTimecode": _timecode(end, footage)}
         ]
-    if plan.audio == "keep":
+    if plan.audio == "keep" and footage.has_sound:
         source["audioSelectors"] = {_AUDIO: {"defaultSelection": "DEFAULT"}}
         output["audioDescriptions"] = [_sound(plan.quality)]
     group = {"type": "FILE_GROUP_SETTINGS", "fileGroupSettings": {"destination": destination}}
@@ -45,19 +46,17 @@ def job_settings(order: Order, destination: str) -> dict[str, Any]:
     }
 
 
-def _picture(plan: CutPlan | NormalizePlan) -> dict[str, Any]:
-    short = plan.quality.short_side // 2 * 2
-    long = round(short * 16 / 9 / 2) * 2
+def _picture(plan: CutPlan | NormalizePlan, footage: Footage) -> dict[str, Any]:
+    short_side = plan.quality.short_side
     if isinstance(plan, CutPlan):
-        shapes = {"16:9": (long, short), "1:1": (short, short), "9:16": (short, long)}
-        size, scaling = shapes[plan.aspect_ratio], "FILL" if plan.fit == "crop" else "DEFAULT"
+        size = cut_size(footage.size, ratio(plan.aspect_ratio), plan.fit, short_side)
+        scaling = "FILL" if plan.fit == "crop" else "DEFAULT"
     else:
-        # Whatever the source's shape, its short side stays within the profile's.
-        size, scaling = (long, short), "FIT_NO_UPSCALE"
+        size, scaling = normalized_size(footage.size, short_side), "STRETCH_TO_OUTPUT"
     h264 = {"rateControlMode": "QVBR", "maxBitrate": plan.quality.video_kbps * 1000}
     return {
-        "width": size[0],
-        "height": size[1],
+        "width": size.width,
+        "height": size.height,
         "scalingBehavior": scaling,
         "codecSettings": {"codec": "H_264", "h264Settings": h264},
     }
@@ -69,9 +68,8 @@ def _sound(quality: QualityProfile) -> dict[str, Any]:
     return {"audioSourceName": _AUDIO, "codecSettings": {"codec": "AAC", "aacSettings": aac}}
 
 
-def _timecode(seconds: float) -> str:
-    # A fraction would have to be given in frames, at a rate that we do not know.
-    if seconds % 1 or seconds >= 86_400:
-        raise CallFailed(Result.REFUSED, code=Code.INVALID_OPTIONS)
-    minutes, seconds = divmod(int(seconds), 60)
-    return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}:00"
+def _timecode(seconds: float, footage: Footage) -> str:
+    whole, share = divmod(round(seconds, 6), 1)
+    minutes, whole = divmod(int(whole), 60)
+    frames = min(int(share * round(footage.frames_per_second) + 0.001), 99)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{whole:02}:{frames:02}"

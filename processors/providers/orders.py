@@ -1,0 +1,119 @@
+"""Turns a job into an order: checks its sources, and puts them within the provider's reach."""
+
+import asyncio
+import base64
+import hashlib
+import math
+from typing import BinaryIO, cast
+
+import structlog
+
+from processors.media.signatures import MEDIA_TYPES
+from processors.media.source import Source
+from processors.providers.adapter import Order
+from processors.providers.catalog import sends_inline
+from processors.providers.nudges import WEBHOOK_PATH
+from processors.providers.provider import Provider
+from processors.providers.survey import survey
+from processors.storage import Missing, NotAllowed, Storage, StorageError, TooLarge
+from processors.storage.links import Links
+from schemas.codes import Code, JobFailure
+from schemas.job import Job
+from schemas.plans import CutPlan, NormalizePlan
+from schemas.settings.root import Settings
+
+log = structlog.get_logger()
+
+# A provider reads its source when the job leaves its queue, so a link lasts as long as the job.
+_SHORTEST_LINK_SECONDS, _LONGEST_LINK_SECONDS = 300, 12 * 3600
+# Ours must fire first, so that the job ends as `client_deadline`.
+_REMOTE_DEADLINE_GRACE_SECONDS = 10
+_LONGEST_REMOTE_DEADLINE_SECONDS = 86_400
+_SURVEYS_AT_ONCE = 2
+_OUTAGE_PAUSE_SECONDS = 2
+
+_SOURCE_CODES = {
+    Missing: Code.SOURCE_MISSING,
+    NotAllowed: Code.SOURCE_NOT_ALLOWED,
+    TooLarge: Code.SOURCE_TOO_LARGE,
+}
+
+
+class Orders:
+    def __init__(self, settings: Settings, storage: Storage) -> None:
+        self._settings = settings
+        self._storage = storage
+        self._api = (settings.api.public_url or "").rstrip("/")
+        if self._api and not storage.url.startswith("s3://"):
+            self._links()  # A missing signing key is an error now, and not in each job.
+        self._surveying = asyncio.Semaphore(_SURVEYS_AT_ONCE)
+
+    async def prepare(self, job: Job, provider: Provider) -> Order:
+        """Raises `JobFailure` for a source that is at fault, and waits out a storage outage."""
+        while True:
+            try:
+                return await self._prepare(job, provider)
+            except (Missing, NotAllowed, TooLarge) as error:
+                raise JobFailure(_SOURCE_CODES[type(error)]) from None
+            except StorageError:
+                log.warning("storage_unavailable", job_id=job.job_id)
+                await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
+
+    def with_deadline(self, order: Order, job: Job, now: float) -> Order:
+        """A deadline that may go unenforced is not sent, since it could not be taken back."""
+        today = self._settings.workflows.get(job.workflow, job.policy)
+        seconds = math.ceil(max(0, job.deadline_at / 1000 - now)) + _REMOTE_DEADLINE_GRACE_SECONDS
+        if today.enforce_percent < 100 or job.overdue or seconds > _LONGEST_REMOTE_DEADLINE_SECONDS:
+            return order
+        return order._replace(cancel_after_seconds=seconds)
+
+    async def _prepare(self, job: Job, provider: Provider) -> Order:
+        plan = job.plan
+        # The job may have been accepted before its provider's table was changed.
+        if job.operation not in provider.adapter.operations:
+            raise JobFailure(Code.UNSUPPORTED_OPERATION)
+        sources = tuple([await self._reachable(job, each, provider) for each in job.sources])
+        footage = None
+        if isinstance(plan, CutPlan | NormalizePlan):
+            async with self._surveying:
+                footage = await survey(self._storage, job.sources[0], plan)
+        webhook_url = self._api + WEBHOOK_PATH.format(provider=provider.name)
+        return Order(
+            key=hashlib.sha256(job.output_prefix.encode()).hexdigest()[:40],
+            operation=job.operation,
+            plan=plan,
+            options=job.options or {},
+            sources=sources,
+            footage=footage,
+            webhook_url=webhook_url if provider.settings.webhooks else None,
+        )
+
+    async def _reachable(self, job: Job, location: str, provider: Provider) -> str:
+        inline = sends_inline(self._settings, provider.adapter)
+        most_bytes = provider.adapter.inline_bytes if inline else None
+        if data_url := await asyncio.to_thread(self._admit, job, location, most_bytes):
+            return data_url
+        if not self._storage.contains(location):
+            return location
+        allowed = (job.deadline_at - job.waiting_since) // 1000
+        seconds = min(max(allowed, _SHORTEST_LINK_SECONDS), _LONGEST_LINK_SECONDS)
+        presigned = await self._storage.presign(location, seconds)
+        return presigned or self._links().signed(location, seconds)
+
+    def _links(self) -> Links:
+        # Not kept, since it remembers every location.
+        return Links(self._settings, self._storage, self._api)
+
+    def _admit(self, job: Job, location: str, inline_bytes: int | None) -> str | None:
+        """Nobody is paid to find out that a file is missing, cut short or of the wrong kind."""
+        with self._storage.open(location) as file:
+            source = Source(cast(BinaryIO, file))
+            if limits := getattr(job.plan, "inputs", None):
+                source.admit(limits)
+                source.check_whole()
+            if inline_bytes is None:
+                return None
+            if source.size > inline_bytes:
+                raise TooLarge
+            content = base64.b64encode(source.read_at(0, source.size)).decode()
+        return f"data:{MEDIA_TYPES[source.format]};base64,{content}"

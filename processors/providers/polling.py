@@ -1,0 +1,161 @@
+"""Follows work at a provider to its ending, or cancels it until it has one."""
+
+import asyncio
+import itertools
+import time
+
+import structlog
+
+from processors.providers.adapter import Cancels, Reading, Remote
+from processors.providers.budget import Urgency
+from processors.providers.calls import CallFailed, Result
+from processors.providers.outputs import Outputs
+from processors.providers.provider import Provider
+from processors.providers.row import Row
+from processors.storage import Outage
+from schemas.codes import Code, JobFailure
+from schemas.internal import CancelUnsupported
+from schemas.states import CancelState, State
+from streams.tracing import span
+
+log = structlog.get_logger()
+
+_LONGEST_POLL_WAIT = 30
+_LONGEST_CANCEL_WAIT = 300
+# After these, a cancel that never takes waits its turn like a poll, and so starves nothing.
+_URGENT_CANCELS = 5
+_MISSES_ALLOWED = 2
+_PROGRESS_STEP = 0.05
+
+
+class Poller:
+    """For one job that has a remote id."""
+
+    def __init__(self, row: Row, provider: Provider, outputs: Outputs) -> None:
+        assert row.job.remote_id is not None
+        self._row = row
+        self._provider = provider
+        self._outputs = outputs
+        self._remote = Remote(row.job.remote_id, row.job.remote_handle)
+        self._polls = itertools.count(1)
+        self._running = row.job.state is State.RUNNING
+        self._progress = row.job.progress or 0.0
+        self._misses = 0
+        self._ending: State | None = None
+        """How the work ended, once we know. After that no cancel is sent."""
+
+    async def run(self) -> None:
+        row, reported = self._row, False
+        if not row.job.ended:
+            async with row.as_long_as(lambda: not row.job.ended):
+                await self._follow()
+                reported = True
+        if not (reported or row.gone):
+            async with row.as_long_as(lambda: True):
+                await row.report(self._ending or await self._cancel())
+        await row.wait_while(lambda: True)
+
+    async def _follow(self) -> None:
+        wait = interval = self._provider.poll_interval
+        while True:
+            try:
+                if await self._report(await self._poll_after(wait)):
+                    return
+                wait = interval
+            except CallFailed as failure:
+                await self._row.note_failure(failure)
+                wait = max(interval, min(2 * wait, _LONGEST_POLL_WAIT), failure.retry_after or 0)
+            except Outage:
+                log.warning("storage_unavailable", job_id=self._row.job.job_id)
+                wait = max(interval, min(2 * wait, _LONGEST_POLL_WAIT))
+
+    async def _poll_after(self, wait: float) -> Reading:
+        row = self._row
+        async with row.as_long_as(lambda: not row.nudged):
+            await asyncio.sleep(wait)
+            return await self._read(Urgency.NORMAL)
+        row.nudged = False
+        return await self._read(Urgency.FIRST)
+
+    async def _read(self, urgency: Urgency) -> Reading:
+        job, provider, number = self._row.job, self._provider, next(self._polls)
+        with span("provider_poll", job.traceparent, job.job_id, provider=provider.name) as seen:
+            try:
+                reading = await provider.read(self._remote, urgency)
+                seen["state"] = reading.state.value
+            except CallFailed as failure:
+                seen["error"] = failure.result.value
+                raise
+            finally:
+                if provider.settings.log_polls and ("state" in seen or "error" in seen):
+                    elapsed = round(time.time() - job.uploaded_at / 1000, 3)
+                    log.info("provider_poll", poll=number, elapsed_seconds=elapsed, **seen)
+        if reading.ended:
+            self._ending = reading.state
+        return reading
+
+    async def _report(self, reading: Reading) -> bool:
+        """Whether this was the last report. A step back to the queue is not passed on."""
+        if reading.state is State.SUCCEEDED:
+            await self._deliver(reading)
+        elif reading.ended:
+            await self._row.report(reading.state, code=reading.code)
+        elif reading.state is State.RUNNING:
+            progress = reading.progress or 0.0
+            if not self._running or progress >= self._progress + _PROGRESS_STEP:
+                self._running, self._progress = True, progress
+                await self._row.report(State.RUNNING, progress=reading.progress)
+        return reading.ended
+
+    async def _deliver(self, reading: Reading) -> None:
+        job = self._row.job
+        if not (job.policy.dispatch or job.policy.gated):
+            await self._row.report(State.SUCCEEDED)
+            return
+        try:
+            if not reading.outputs:
+                raise JobFailure(reading.code or Code.NO_OUTPUT)
+            outputs = await self._outputs.copy(job, reading.outputs)
+        except JobFailure as failure:
+            # The file may not have reached its host yet, and the next poll brings a fresh link.
+            self._misses += 1
+            if failure.code is Code.OUTPUT_MISSING and self._misses <= _MISSES_ALLOWED:
+                raise CallFailed(Result.ERROR) from None
+            await self._row.report(State.FAILED, code=failure.code)
+        else:
+            await self._row.report(State.SUCCEEDED, outputs=outputs)
+
+    async def _cancel(self) -> State:
+        """Returns only when the provider says that the work has ended, and how."""
+        row, job, wait = self._row, self._row.job, self._provider.poll_interval
+        self._remote = self._remote._replace(cancelling=True)
+        can_cancel = self._provider.adapter.cancels is not Cancels.NONE
+        if not can_cancel and job.cancellation and job.cancellation.state is CancelState.REQUESTED:
+            await row.tell(CancelUnsupported(job_id=job.job_id))
+        tries = 0
+        while self._ending is None:
+            urgency = Urgency.CANCEL if can_cancel and tries < _URGENT_CANCELS else Urgency.NORMAL
+            try:
+                await (self._cancel_once(urgency) if can_cancel else self._read(urgency))
+            except CallFailed as failure:
+                await row.note_failure(failure)
+            if self._ending is None:
+                await asyncio.sleep(wait)
+                tries, wait = tries + 1, max(wait, min(2 * wait, _LONGEST_CANCEL_WAIT))
+        return self._ending
+
+    async def _cancel_once(self, urgency: Urgency) -> None:
+        job, provider = self._row.job, self._provider
+        if provider.adapter.cancels is Cancels.DESTRUCTIVE and (await self._read(urgency)).ended:
+            return
+        reading = None
+        try:
+            with span("provider_cancel", job.traceparent, job.job_id, provider=provider.name):
+                reading = await provider.cancel(self._remote, urgency)
+        except CallFailed as failure:
+            # Providers differ in how they refuse to cancel finished work. The status will tell.
+            await self._row.note_failure(failure)
+        if reading and reading.ended:
+            self._ending = reading.state
+        else:
+            await self._read(max(urgency, Urgency.FIRST))
