@@ -103,9 +103,11 @@ class Durations(Closed):
 class Offer(Closed):
     """In each list of choices the first is the default. An empty list offers no choice."""
 
-    inputs: InputLimits | None = Field(None, description="Null if no source is needed.")
+    inputs: InputLimits | None = Field(None, description="Unset if no source is needed.")
     output_formats: tuple[OutputFormat, ...] = Field(("mp4",), min_length=1)
-    widths: tuple[Annotated[int, Field(ge=16, le=8192)], ...] = ()
+    widths: tuple[Annotated[int, Field(ge=16, le=8192)], ...] = Field(
+        (), description="Of thumbnails, in pixels."
+    )
     max_output_count: int = Field(1, ge=1, le=64)
     max_output_bytes: PositiveInt = Field(4 * GIB, description="For all outputs together.")
     duration: Durations | None = None

@@ -38,7 +38,9 @@ def _over_default(operation: Operation) -> BeforeValidator:
 class Slo(Closed):
     """This share of jobs should end within this time of their upload."""
 
-    target: float = Field(0.99, gt=0, lt=1)
+    target: float = Field(
+        0.99, gt=0, lt=1, description="The share of jobs that should end in time."
+    )
     within_seconds: Seconds | None = Field(None, description="Unset, it is each job's deadline.")
 
 
@@ -46,17 +48,40 @@ class Policy(Closed):
     executor: Name = Field(LOCAL, description="local, external, external:POOL or a provider.")
     operation: Name | None = Field(None, description="Used when an upload names none.")
     operations: tuple[Name, ...] = Field((), description="Others that an upload may name.")
-    deadline_seconds: Seconds = 600
-    stall_seconds: StallSeconds = 300
-    validation_seconds: Seconds = 60
-    gated: bool = Field(True, alias="validate")
-    enforce_percent: float = Field(100, ge=0, le=100)
-    dispatch: bool = True
-    max_attempts: int = Field(3, ge=1, le=10)
+    deadline_seconds: Seconds = Field(
+        600, description="From when Kafka took the upload, which may ask for less."
+    )
+    stall_seconds: StallSeconds = Field(
+        300, description="Time in one state before a `stalled` event; or a table by state."
+    )
+    validation_seconds: Seconds = Field(
+        60, description="The least time that the gate gets, even past the deadline."
+    )
+    gated: bool = Field(
+        True,
+        alias="validate",
+        description="Check outputs before `succeeded`. With dispatch = false, off unless set.",
+    )
+    enforce_percent: float = Field(
+        100,
+        ge=0,
+        le=100,
+        description="The share of expired jobs that is cancelled. The rest are only reported.",
+    )
+    dispatch: bool = Field(
+        True, description="False: your system starts the work, and no start is sent."
+    )
+    max_attempts: int = Field(3, ge=1, le=10, description="For the local executor.")
     cancel_retry_seconds: Seconds = Field(10, description="The first wait; each next one doubles.")
-    cancel_abandon_seconds: Seconds = 86_400
-    priority: Literal["interactive", "normal", "background"] = "normal"
-    off_peak: Annotated[OffPeak | None, BeforeValidator(lambda given: given or None)] = None
+    cancel_abandon_seconds: Seconds = Field(
+        86_400, description="When an unanswered cancel becomes `abandoned`."
+    )
+    priority: Literal["interactive", "normal", "background"] = Field(
+        "normal", description="The order in which the local worker takes jobs."
+    )
+    off_peak: Annotated[OffPeak | None, BeforeValidator(lambda given: given or None)] = Field(
+        None, description="Jobs start only in this daily window. `false` removes it."
+    )
     publish: bool = Field(True, description="Whether a checked result moves its asset's pointer.")
     slot: Name | None = Field(None, description="Unset: poster, or a video operation's name.")
     slo: Slo = Slo()

@@ -26,7 +26,7 @@ class Topic(StrEnum):
 
 
 TABLES = (Topic.STATE, Topic.LIBRARY, Topic.ACCESS, Topic.WEBHOOKS)
-"""Compacted, and never expired. Every other topic holds events, stamped with `LogAppendTime`."""
+"""Compacted, and never expired. Every other topic holds events."""
 
 MAX_TABLE_RECORD_BYTES = 4 * 2**20
 """The size that table topics must accept. The limits on events keep every row below it."""

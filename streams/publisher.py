@@ -34,6 +34,7 @@ class Publisher:
         record: BaseModel | None,
         *,
         traceparent: str | None = None,
+        partition: int | None = None,
         timeout: float | None = None,
     ) -> Millis:
         """Wait until the record is stored, and return its time. None deletes a table's key."""
@@ -44,7 +45,7 @@ class Publisher:
             async with asyncio.timeout(timeout or self._kafka.request_timeout_seconds):
                 producer = await self._connected()
                 stored = await producer.send_and_wait(
-                    self._kafka.topic(topic), value, key.encode(), headers=headers
+                    self._kafka.topic(topic), value, key.encode(), partition, headers=headers
                 )
         except (KafkaError, OSError) as error:
             self._discard(producer)

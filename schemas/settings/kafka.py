@@ -11,7 +11,11 @@ from schemas.topics import Topic
 
 class KafkaSettings(Closed):
     bootstrap_servers: str = Field("127.0.0.1:9092", description="host:port, comma-separated.")
-    topic_prefix: str = Field("video", pattern=r"^[A-Za-z0-9._-]{1,200}$")
+    topic_prefix: str = Field(
+        "video",
+        pattern=r"^[A-Za-z0-9._-]{1,200}$",
+        description="Also of consumer groups and transactional ids.",
+    )
     partitions: int | None = Field(
         None, ge=1, le=1024, description="Used to create the topics. Unset: 4, or what exists."
     )
@@ -20,9 +24,9 @@ class KafkaSettings(Closed):
     sasl_username: str | None = None
     sasl_password: SecretStr | None = None
     ssl_cafile: Path | None = Field(None, description="Unset, the system's authorities are used.")
-    ssl_certfile: Path | None = None
-    ssl_keyfile: Path | None = None
-    request_timeout_seconds: Seconds = 15
+    ssl_certfile: Path | None = Field(None, description="Our certificate, for mutual TLS.")
+    ssl_keyfile: Path | None = Field(None, description="Its key.")
+    request_timeout_seconds: Seconds = Field(15, description="For one call.")
     session_timeout_seconds: Seconds = Field(6, description="Sets how soon a takeover starts.")
     misplaced_wait_seconds: Seconds = Field(
         30, description="How long a timer waits for other partitions, where records are misplaced."

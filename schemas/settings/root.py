@@ -22,10 +22,14 @@ _RESERVED_WORKFLOWS = ("unknown", "mobile_view")
 
 
 class Settings(Closed):
-    data_dir: Path = Path(".onetake")
+    data_dir: Path = Field(
+        Path(".onetake"), description="Holds the storage and the index, unless they have a url."
+    )
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     retention_days: float = Field(30, gt=0, le=3660, description="For ended jobs and for events.")
-    early_event_seconds: Seconds = 300
+    early_event_seconds: Seconds = Field(
+        300, description="How long a status or cancel waits for its upload."
+    )
 
     kafka: KafkaSettings = KafkaSettings()
     storage: StorageSettings = StorageSettings()
