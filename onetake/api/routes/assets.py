@@ -1,0 +1,167 @@
+"""The library: what is published for each asset, what was, and rolling back."""
+
+import secrets
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query
+
+from onetake.api.callers import Identity
+from onetake.api.confirm import confirmed, confirming
+from onetake.api.dependencies import ActingAccount, Api, Caller, MediaLinks, account_for
+from onetake.api.job_view import output_view, srcsets
+from onetake.api.problems import Problem, problems
+from onetake.api.services import Services
+from processors.storage.layout import APPROVED, SOURCES
+from processors.storage.links import Links
+from schemas.base import PRINTABLE, to_datetime
+from schemas.emissions import asset_key
+from schemas.library import ApprovedSet, AssetRow, Rollback, Slot
+from schemas.library_views import (
+    AssetPage,
+    AssetQuery,
+    AssetSummary,
+    AssetView,
+    MoveView,
+    RollbackRequest,
+    SetView,
+    SlotView,
+)
+from schemas.topics import Topic
+from schemas.views import OriginalView
+
+router = APIRouter(tags=["library"])
+
+AssetName = Annotated[str, Path(pattern=PRINTABLE, max_length=256, description="May hold slashes.")]
+
+
+@router.get("/v1/assets")
+async def list_assets(
+    api: Api, caller: Caller, links: MediaLinks, query: Annotated[AssetQuery, Query()]
+) -> AssetPage:
+    """An account sees its own, and the operator everyone's."""
+    account = query.account if caller.is_operator else account_for(caller, query.account)
+    owner, _, name = (query.after or "").partition("/")
+    rows = await api.index.assets(account, query.limit + 1, (owner, name) if owner else None)
+    page = rows[: query.limit]
+    policy = api.settings.workflows.get(query.workflow or "")
+    slots = {policy.slot_for(each) for each in policy.offered or [None]} if policy else set()
+    summaries = [
+        AssetSummary(
+            account=row.account,
+            asset=row.asset,
+            published={
+                name: _set_view(slot.published, slot, caller, links)
+                for name, slot in row.slots.items()
+                if query.workflow is None or name in slots
+            },
+        )
+        for row in page
+    ]
+    more = len(rows) > len(page)
+    return AssetPage(
+        assets=summaries, next=asset_key(page[-1].account, page[-1].asset) if more else None
+    )
+
+
+@router.get("/v1/assets/{asset:path}", responses=problems(404))
+async def get_asset(
+    api: Api, caller: Caller, account: ActingAccount, links: MediaLinks, asset: AssetName
+) -> AssetView:
+    """Each slot's published set, the sets that it can go back to, and its history."""
+    return _asset_view(await _row(api, account, asset), caller, links)
+
+
+@router.post("/v1/assets/{asset:path}/rollback", responses=problems(404, 409))
+async def roll_back(
+    api: Api,
+    caller: Caller,
+    account: ActingAccount,
+    links: MediaLinks,
+    asset: AssetName,
+    body: RollbackRequest,
+) -> AssetView:
+    """Publishes a kept set in its slot. Answers once the move can be read back."""
+    row = await _row(api, account, asset)
+    slot, wanted = _kept_set(row, body.to)
+    rollback = Rollback(
+        rollback_id=secrets.token_hex(8),
+        account=account,
+        asset=asset,
+        slot=slot,
+        job_id=wanted.job_id,
+        uploaded_at=wanted.uploaded_at,
+        requested_by=caller.name,
+    )
+
+    async def moved() -> AssetRow | None:
+        row = await _row(api, account, asset)
+        _kept_set(row, body.to)
+        ours = any(move.rollback_id == rollback.rollback_id for move in row.slots[slot].moves)
+        return row if ours else None
+
+    # Sent even if the set looks published already, since the index may be a move behind.
+    async with confirming(api) as seconds:
+        key = asset_key(account, asset)
+        await api.publisher.publish(Topic.PUBLICATIONS, key, rollback, timeout=seconds)
+        return _asset_view(await confirmed(api, moved), caller, links)
+
+
+async def _row(api: Services, account: str, asset: str) -> AssetRow:
+    if row := await api.index.asset(account, asset):
+        return row
+    raise Problem(404, "asset_not_found", "Nothing has been published for this asset.")
+
+
+def _kept_set(row: AssetRow, job_id: str) -> tuple[str, ApprovedSet]:
+    for name, slot in row.slots.items():
+        for each in slot.sets:
+            if each.job_id == job_id:
+                return name, each
+    raise Problem(409, "set_not_kept", "This asset keeps no set from that job.")
+
+
+def _asset_view(row: AssetRow, caller: Identity, links: Links) -> AssetView:
+    slots = {}
+    for name, slot in row.slots.items():
+        sets = [_set_view(each, slot, caller, links) for each in slot.sets]
+        history = [
+            MoveView(
+                at=to_datetime(move.at),
+                job_id=move.job_id,
+                reason="rollback" if move.rollback_id else "publish",
+                requested_by=move.requested_by,
+            )
+            for move in slot.moves
+        ]
+        published = next(each for each in sets if each.published)
+        slots[name] = SlotView(published=published, sets=sets, history=history)
+    return AssetView(account=row.account, asset=row.asset, slots=slots)
+
+
+def _set_view(made: ApprovedSet, slot: Slot, caller: Identity, links: Links) -> SetView:
+    def original(source: str) -> OriginalView:
+        # A Kafka producer can name any file, even another account's.
+        own = (f"{SOURCES}{caller.account}/", f"{APPROVED}{caller.account}/")
+        key = links.key(source)
+        may_fetch = key and (caller.is_operator or key.startswith(own))
+        return OriginalView(source=source, url=links.signed(source) if may_fetch else None)
+
+    outputs = [
+        output_view(
+            output,
+            links.key(output.location) and links.lasting(output.location),
+            output.location if output.duration_seconds else None,
+        )
+        for output in made.outputs
+    ]
+    return SetView(
+        job_id=made.job_id,
+        workflow=made.workflow,
+        operation=made.operation,
+        published=made is slot.published,
+        uploaded_at=to_datetime(made.uploaded_at),
+        approved_at=to_datetime(made.approved_at),
+        outputs=outputs,
+        srcset=srcsets(outputs),
+        derived_from=[original(source) for source in made.sources],
+    )

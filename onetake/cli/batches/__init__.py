@@ -1,0 +1,1 @@
+"""What `onetake batch` and `onetake reconcile` share."""

@@ -1,0 +1,89 @@
+"""The videos that a batch is about."""
+
+import asyncio
+import hashlib
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from onetake.cli.errors import fail
+from onetake.cli.output import printable
+from schemas.formats import VIDEOS, format_by_name
+
+_UPLOADED = re.compile(r"/sources/[^/]+/([0-9a-f]{64})\.\w+$")
+
+
+@dataclass
+class Entry:
+    asset: str | None
+    source: Path | str | list[str] | None
+    """A file to upload, or what is already stored."""
+    fault: str | None = None
+    account: str | None = None
+    operation: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def content(self) -> tuple[str, ...]:
+        if not isinstance(self.source, Path):
+            return content_of(self.source)
+        with self.source.open("rb") as file:
+            return (hashlib.file_digest(file, "sha256").hexdigest(),)
+
+
+def content_of(source: str | Iterable[str] | None) -> tuple[str, ...]:
+    """An upload is known by its hash, so that a local file can be told without sending it."""
+    locations = [source] if isinstance(source, str) else source or ()
+    return tuple(found[1] if (found := _UPLOADED.search(each)) else each for each in locations)
+
+
+def asset_name(text: str) -> str:
+    """macOS and others spell accents differently in file names."""
+    return unicodedata.normalize("NFC", text)
+
+
+def in_folder(folder: Path) -> Iterator[Entry]:
+    def unreadable(error: OSError) -> None:
+        fail(f"Cannot read {printable(error.filename)}: {error.strerror}.")
+
+    for parent, folders, names in os.walk(folder, onerror=unreadable):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for path in (Path(parent, name) for name in sorted(names)):
+            if _is_video(name := path.relative_to(folder).as_posix()):
+                yield Entry(asset_name(name), path)
+
+
+def under_prefix(prefix: str, config: Path | None, data_dir: Path | None) -> list[Entry]:
+    from onetake.config import load_settings
+    from processors.storage import NotAllowed, StorageError, open_storage
+
+    storage = open_storage(load_settings(config, data_dir=data_dir))
+    prefix = prefix.rstrip("/")
+
+    async def listing() -> list[Entry]:
+        above = "" if prefix == storage.url else f"{storage.key(prefix)}/"
+        keys = sorted([storage.key(file.location) async for file in storage.list(prefix)])
+        # Our own folders are taken only if they are asked for by name.
+        ours = () if above else ("sources/", "outputs/", "approved/", "uploads/")
+        return [
+            Entry(asset_name(key.removeprefix(above)), storage.location(key))
+            for key in keys
+            if _is_video(key.removeprefix(above)) and not key.startswith(ours)
+        ]
+
+    try:
+        return asyncio.run(listing())
+    except NotAllowed:
+        fail(f"That prefix is not inside the configured storage, {storage.url}.")
+    except StorageError:
+        fail(f"Cannot list {storage.url}. Check [storage] in the configuration.")
+
+
+def _is_video(name: str) -> bool:
+    hidden = any(part.startswith(".") for part in name.split("/"))
+    return format_by_name(Path(name).suffix) in VIDEOS and not hidden

@@ -1,0 +1,128 @@
+"""Goes through a batch: looks each entry up, submits those that are wanted, and reports."""
+
+import copy
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from rich import progress
+
+from onetake.cli.batches.entries import Entry, content_of, in_folder, under_prefix
+from onetake.cli.batches.sheet import read_sheet
+from onetake.cli.batches.survey import IN_ORDER, Finding, Standing, Survey
+from onetake.cli.client import ApiError, Client
+from onetake.cli.errors import fail
+from onetake.cli.output import add_row, notes, out, print_json, printable, table
+
+NEEDS_ATTENTION = 3
+"""The exit code, where 1 would mean that the command itself could not run."""
+
+_AT_ONCE = 4
+
+
+def read_entries(given: str, config: Path | None, data_dir: Path | None) -> list[Entry]:
+    if "://" in given:
+        entries = under_prefix(given, config, data_dir)
+    elif Path(given).is_dir():
+        entries = list(in_folder(Path(given)))
+    elif Path(given).suffix.lower() in (".csv", ".tsv", ".txt"):
+        entries = read_sheet(Path(given))
+    else:
+        fail(f"{printable(given)} is not a folder, a prefix in storage or a CSV file.")
+    return entries or fail(f"There are no videos in {printable(given)}.")
+
+
+def go_through(
+    api: Client,
+    survey: Survey,
+    workflow: str,
+    entries: Sequence[Entry],
+    submitting: Collection[Standing],
+) -> list[Finding]:
+    largest = api.get("/v1/me")["max_upload_bytes"]
+
+    def handle(entry: Entry) -> Finding:
+        try:
+            finding = survey.look_up(entry)
+            if finding.standing not in submitting:
+                return finding
+            return _submit(api, workflow, finding, largest)
+        except OSError as error:
+            return Finding(entry, Standing.REFUSED, detail=f"Cannot read it: {error.strerror}.")
+        except ApiError as error:
+            if error.status not in (413, 422):
+                raise
+            return Finding(entry, Standing.REFUSED, detail=str(error))
+
+    threads = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        return list(
+            progress.track(
+                threads.map(handle, entries),
+                "Submitting" if submitting else "Checking",
+                len(entries),
+                console=notes,
+                disable=not notes.is_terminal,
+            )
+        )
+    finally:
+        threads.shutdown(cancel_futures=True)
+
+
+def _submit(api: Client, workflow: str, finding: Finding, largest: int) -> Finding:
+    entry, source = finding.entry, finding.entry.source
+    if entry.asset and not (entry.asset.isprintable() and len(entry.asset) <= 256):
+        detail = "An asset's name is at most 256 printable characters. Give it one in a CSV."
+        return Finding(entry, Standing.REFUSED, detail=detail)
+    if isinstance(source, Path):
+        if source.stat().st_size > largest:
+            return Finding(entry, Standing.REFUSED, detail=f"It is over {largest:,} bytes.")
+        source = api.upload(source)["source"]
+    assert not isinstance(source, Path)
+    # Two runs at once make the same key, and so one job.
+    what = json.dumps([workflow, entry.asset, content_of(source), finding.job_id])
+    body = {
+        "workflow": workflow,
+        "source": source,
+        "asset": entry.asset,
+        "operation": entry.operation,
+        "options": entry.options,
+        "retry_of": finding.job_id,
+    }
+    key = f"batch-{hashlib.sha256(what.encode()).hexdigest()}"
+    owner = copy.copy(api)
+    owner.account = entry.account or api.account
+    job = owner.submit(body, key)
+    return Finding(entry, Standing.SUBMITTED, job["job_id"])
+
+
+def report(findings: Sequence[Finding], as_json: bool, fine: Collection[Standing]) -> int:
+    """Lists what is neither in order nor `fine`, and returns the exit code."""
+    open_points = [each for each in findings if each.standing not in (*IN_ORDER, *fine)]
+    counts = Counter(each.standing for each in findings)
+    if as_json:
+        print_json({"counts": counts, "entries": [_as_json(each) for each in findings]})
+    else:
+        rows = table("Asset", "Standing", "Job", "Why")
+        for each in open_points:
+            name = each.entry.asset or each.entry.source
+            add_row(rows, name, each.standing, each.job_id, each.detail)
+        if open_points:
+            out.print(rows)
+        totals = [f"{counts[each]} {each}" for each in Standing if counts[each]]
+        out.print(f"{', '.join(totals)}." if totals else "Nothing to reconcile.")
+    return NEEDS_ATTENTION if open_points else 0
+
+
+def _as_json(finding: Finding) -> dict[str, object]:
+    entry = finding.entry
+    return {
+        "asset": entry.asset,
+        "source": str(entry.source) if isinstance(entry.source, Path) else entry.source,
+        "standing": finding.standing,
+        "job_id": finding.job_id,
+        "detail": finding.detail,
+    }

@@ -1,0 +1,141 @@
+"""Where each entry of a batch stands, by the library and by the jobs that are still kept."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from onetake.cli.batches.entries import Entry
+from onetake.cli.client import Client, Json
+from onetake.cli.errors import fail
+from schemas.base import OPERATOR
+from schemas.codes import Code
+from schemas.states import UNCONFIRMED, State
+
+
+class Standing(StrEnum):
+    PUBLISHED = auto()
+    SUCCEEDED = auto()
+    WAITING = auto()
+    SUBMITTED = auto()
+    MISSING = auto()
+    FAILED = auto()
+    EXPIRED = auto()
+    CANCELLED = auto()
+    TAKEN = auto()
+    REFUSED = auto()
+    SUBMIT_UNKNOWN = auto()
+    CANCEL_UNCONFIRMED = auto()
+
+
+IN_ORDER = (Standing.PUBLISHED, Standing.SUCCEEDED, Standing.WAITING, Standing.SUBMITTED)
+RETRYABLE = (Standing.FAILED, Standing.EXPIRED)
+
+_ADVICE = {
+    Standing.MISSING: "It has no job, and nothing in the library.",
+    Standing.TAKEN: "The asset has another source. `onetake batch --replace` replaces it.",
+    Standing.SUBMIT_UNKNOWN: "The provider may have done the work. Check there before a retry.",
+    Standing.CANCEL_UNCONFIRMED: "The work may still be running.",
+}
+
+
+@dataclass
+class Finding:
+    entry: Entry
+    standing: Standing
+    job_id: str | None = None
+    detail: str | None = None
+
+    def __post_init__(self) -> None:
+        self.detail = _ADVICE.get(self.standing, self.detail)
+
+
+class _Work(NamedTuple):
+    """A job, or a published set."""
+
+    uploaded_at: datetime
+    content: tuple[str, ...]
+    finding: Finding
+
+
+class Survey:
+    def __init__(self, api: Client, workflow: str) -> None:
+        offered = api.get("/v1/capabilities", account=api.account)["workflows"]
+        if workflow not in offered:
+            fail(f"workflow: Choose one of: {', '.join(offered)}.")
+        self._operation: str | None = offered[workflow]["default_operation"]
+        self._account: str = api.account or api.get("/v1/me")["account"]
+        self._work: defaultdict[tuple[object, ...], list[_Work]] = defaultdict(list)
+        self._latest_jobs: dict[tuple[object, ...], Entry] = {}
+        for job in api.jobs({"workflow": workflow}):
+            finding = job_finding(job)
+            self._add(finding, job["uploaded_at"])
+            self._latest_jobs.setdefault(self._place(finding.entry), finding.entry)
+        for asset in api.pages("/v1/assets", "assets", {"workflow": workflow}):
+            for made in asset["published"].values():
+                sources = [each["source"] for each in made["derived_from"]]
+                entry = Entry(asset["asset"], sources, None, asset["account"], made["operation"])
+                self._add(Finding(entry, Standing.PUBLISHED, made["job_id"]), made["uploaded_at"])
+
+    def known_entries(self) -> list[Entry]:
+        """What each asset's latest job was about."""
+        return list(reversed(self._latest_jobs.values()))
+
+    def look_up(self, entry: Entry) -> Finding:
+        """A local file is read only if its asset is known already."""
+        if entry.fault:
+            return Finding(entry, Standing.REFUSED, detail=entry.fault)
+        work = sorted(self._work.get(self._place(entry), ()), key=lambda each: each.uploaded_at)
+        own = [each for each in work if each.content == entry.content]
+        rivals = [
+            each
+            for each in work
+            if each.content != entry.content and each.finding.standing in IN_ORDER
+        ]
+        published = [each for each in own if each.finding.standing is Standing.PUBLISHED]
+        if not own:
+            return Finding(entry, Standing.TAKEN if rivals else Standing.MISSING)
+        latest = (published or own)[-1]
+        found = latest.finding
+        # A retry would be the newest job, and displace what has come since.
+        outdone = rivals and rivals[-1].uploaded_at > latest.uploaded_at
+        if outdone and found.standing in (Standing.SUCCEEDED, *RETRYABLE, Standing.CANCELLED):
+            return Finding(entry, Standing.TAKEN, found.job_id)
+        return Finding(entry, found.standing, found.job_id, found.detail)
+
+    def _add(self, finding: Finding, uploaded_at: str) -> None:
+        work = _Work(datetime.fromisoformat(uploaded_at), finding.entry.content, finding)
+        self._work[self._place(finding.entry)].append(work)
+
+    def _place(self, entry: Entry) -> tuple[object, ...]:
+        name = entry.asset or (entry.content, str(entry.options))
+        return entry.account or self._account, name, entry.operation or self._operation
+
+
+def job_finding(job: Json) -> Finding:
+    account = job["account"] or OPERATOR
+    entry = Entry(job["asset"], job["source"], None, account, job["operation"], job["options"])
+    return Finding(entry, _standing_of(job), job["job_id"], job["message"])
+
+
+def _standing_of(job: Json) -> Standing:
+    cancellation = job["cancellation"]
+    if not job["ended"]:
+        return Standing.WAITING
+    if cancellation and cancellation["state"] in UNCONFIRMED:
+        return Standing.CANCEL_UNCONFIRMED
+    if job["code"] == Code.SUBMIT_UNKNOWN and not cancellation:
+        return Standing.SUBMIT_UNKNOWN
+    if job["state"] == State.CANCELLED and job["code"] == Code.CLIENT_DEADLINE:
+        return Standing.EXPIRED
+    return Standing(job["state"])
+
+
+def loose_ends(api: Client) -> Iterator[Finding]:
+    """In every workflow: work that may be running, or billing, with no job waiting for it."""
+    for conditions in ({"unconfirmed": True}, {"code": Code.SUBMIT_UNKNOWN.value}):
+        for finding in map(job_finding, api.jobs(conditions)):
+            if finding.standing in (Standing.CANCEL_UNCONFIRMED, Standing.SUBMIT_UNKNOWN):
+                yield finding

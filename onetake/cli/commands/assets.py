@@ -1,0 +1,99 @@
+"""`onetake assets` and `onetake rollback`."""
+
+from itertools import islice
+from typing import Annotated, Any
+from urllib.parse import quote
+
+import typer
+
+from onetake.cli import filters
+from onetake.cli.client import connect
+from onetake.cli.errors import fail
+from onetake.cli.options import DataDir
+from onetake.cli.output import Json, add_row, moment, notes, out, print_json, printable, table
+
+commands = typer.Typer()
+
+
+@commands.command()
+def assets(
+    asset: Annotated[str | None, typer.Argument(metavar="[ASSET]")] = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="Assets to list.")] = 200,
+    account: filters.Account = None,
+    as_json: Json = False,
+    data_dir: DataDir = None,
+) -> None:
+    """List the library, or show one asset's published sets, history and originals."""
+    with connect(data_dir, account) as api:
+        if asset:
+            (print_json if as_json else _print_asset)(api.get(_path(asset), account=account))
+            return
+        found = list(islice(api.pages("/v1/assets", "assets", {}), limit + 1))
+    if len(found) > limit:
+        notes.print(f"Showing the first {limit}. Raise --limit for more.")
+    if as_json:
+        print_json(found[:limit])
+        return
+    rows = table("Account", "Asset", "Slot", "Job", "Approved")
+    for each in found[:limit]:
+        for slot, made in each["published"].items():
+            approved = moment(made["approved_at"])
+            add_row(rows, each["account"], each["asset"], slot, made["job_id"], approved)
+    out.print(rows if found else "Nothing has been published.")
+
+
+@commands.command()
+def rollback(
+    asset: Annotated[str, typer.Argument(metavar="ASSET")],
+    to: Annotated[
+        str | None,
+        typer.Option(metavar="JOB", help="The set's job.", show_default="the set before"),
+    ] = None,
+    slot: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Needed if the asset has several.")
+    ] = None,
+    account: filters.Account = None,
+    as_json: Json = False,
+    data_dir: DataDir = None,
+) -> None:
+    """Publish an earlier set of an asset again."""
+    if to and slot:
+        raise typer.BadParameter("a job names its slot, so give only one", param_hint="--slot")
+    with connect(data_dir, account) as api:
+        to = to or _set_before(api.get(_path(asset), account=account)["slots"], slot)
+        moved = api.post(f"{_path(asset)}/rollback", {"to": to}, account=account)
+    (print_json if as_json else _print_asset)(moved)
+
+
+def _path(asset: str) -> str:
+    # A bare dot would be read as a step in the path.
+    return f"/v1/assets/{quote(asset, safe='', errors='replace').replace('.', '%2E')}"
+
+
+def _set_before(slots: dict[str, Any], name: str | None) -> str:
+    if name is None and len(slots) == 1:
+        [name] = slots
+    if name not in slots:
+        fail(f"Give --slot, as one of: {', '.join(slots)}.")
+    sets = slots[name]["sets"]
+    earlier = sets[sets.index(slots[name]["published"]) + 1 :]
+    return str(earlier[0]["job_id"]) if earlier else fail(f"Slot {name} keeps no earlier set.")
+
+
+def _print_asset(asset: dict[str, Any]) -> None:
+    out.print(printable(f"{asset['asset']} (account {asset['account']})"))
+    for name, slot in asset["slots"].items():
+        out.print(f"\nSlot {name}")
+        for output in slot["published"]["outputs"]:
+            size = f"{output['width']}x{output['height']}, {output['bytes']:,} bytes"
+            out.print(f"  {output['format']} {size}: {output['url']}", soft_wrap=True)
+        sets = table("Set", "", "Approved", "Made from")
+        for made in slot["sets"]:
+            sources = " ".join(each["source"] for each in made["derived_from"])
+            mark = "published" if made["published"] else ""
+            add_row(sets, made["job_id"], mark, moment(made["approved_at"]), sources)
+        history = table("When", "What", "Set", "By")
+        for move in slot["history"]:
+            when = moment(move["at"])
+            add_row(history, when, move["reason"], move["job_id"], move["requested_by"])
+        out.print("", sets, "", history, sep="")
