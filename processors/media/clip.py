@@ -53,15 +53,18 @@ class Clip:
         if start >= self.ends.picture - SLACK:
             raise JobFailure(Code.TIME_OUT_OF_RANGE)
         self._source.admit(self._limits, seconds=self.ends.everything)
+        # A download that stopped early has its full size and header, and then zeros.
+        ends_blank = not any(self._source.read_at(self._source.size - 512, 512))
+        if ends_blank and self.ends.everything < self.seconds - 1:
+            raise JobFailure(Code.SOURCE_UNREADABLE)
         rest = self.ends.everything - start
         return min(rest, at_most or rest)
 
     def keyframes_near(self, times: Iterable[float]) -> Iterator[av.VideoFrame]:
         """Each only once, and none that is damaged. Nothing between them is read or decoded."""
         seen = set()
-        for at in times:
-            packet = self._demuxer.keyframe_near(at)
-            if packet and (key := self._demuxer.time_of(packet)) not in seen:
+        for packet in self._demuxer.keyframes_near(times):
+            if (key := self._demuxer.time_of(packet)) not in seen:
                 seen.add(key)
                 if (frame := self._decode_alone(packet)) and not frame.is_corrupt:
                     yield frame
@@ -69,12 +72,10 @@ class Clip:
     def pictures(self, start: float = 0) -> Iterator[av.VideoFrame]:
         return (frame for frame in self.frames(start) if isinstance(frame, av.VideoFrame))
 
-    def frames(self, start: float, *, threads: int = 1) -> Iterator[Frame]:
+    def frames(self, start: float) -> Iterator[Frame]:
         """Pictures from the keyframe before `start`, and any sound, as they are stored."""
         packets = self._demuxer.packets_from(start)
         video, audio = self._demuxer.video, self._demuxer.audio
-        if not video.codec_context.is_open:
-            video.thread_count, video.thread_type = threads, "AUTO"
         next_at = {"video": start, "audio": start}
         bad_in_a_row = 0
         for packet in packets:
@@ -87,8 +88,7 @@ class Clip:
             yield from (self._timed(f, stream, next_at) for f in self._decode(stream, None) or ())
 
     def _first_frame(self) -> av.VideoFrame:
-        packet = self._demuxer.keyframe_near(0)
-        frame = (packet and self._decode_alone(packet)) or next(self.pictures(), None)
+        frame = next(self.keyframes_near([0]), None) or next(self.pictures(), None)
         if frame is None:
             raise JobFailure(Code.SOURCE_UNREADABLE)
         self.damaged_frames = 0
@@ -119,12 +119,13 @@ class Clip:
         return frames
 
     def _timed(self, frame: Frame, stream: av.stream.Stream, next_at: dict[str, float]) -> Frame:
-        ticks = frame.best_effort_timestamp
-        at = next_at[stream.type] if ticks is None else self._demuxer.seconds(stream, ticks)
         if isinstance(frame, av.AudioFrame):
-            next_at["audio"] = at + frame.samples / frame.sample_rate
+            stated = None if frame.pts is None else self._demuxer.seconds(stream, frame.pts)
+            length = frame.samples / frame.sample_rate
         else:
-            next_at["video"] = at + 1 / float(self.rates[0] if self.rates else 30)
+            stated, length = self._demuxer.shown_at(frame), self._demuxer.frame_seconds
+        at = next_at[stream.type] if stated is None else stated
+        next_at[stream.type] = at + length
         frame.pts, frame.time_base, frame.duration = round(at * 1e6), TIME_BASE, 0
         return frame
 

@@ -72,6 +72,8 @@ def conversion(frame: av.VideoFrame, size: Size, pixel_format: str) -> Iterator[
             _FROM_LIGHT if frame.color_trc == BT709 else _COMPRESS_HIGHLIGHTS + _FROM_LIGHT
         )
     if pixel_format == "yuv420p":
+        if frame.colorspace != BT709:
+            scale += "+accurate_rnd"  # The quick way between two matrices darkens the picture.
         yield "scale", f"{scale}:out_color_matrix=bt709:out_range=tv"
     else:
         yield "scale", f"{scale}+accurate_rnd+full_chroma_int+bitexact"

@@ -106,7 +106,7 @@ def _copy(clip: Clip, start: float, pictures: _Pictures, output: Mp4) -> None:
     sound = Soundtrack(output, start) if clip.has_sound else None
     end = start + output.seconds
     reached, decoded, damaged_before = 0.0, 0, 0
-    for frame in clip.frames(start, threads=0):
+    for frame in clip.frames(start):
         if isinstance(frame, av.VideoFrame):
             reached = frame.time
             if reached <= start or not decoded:

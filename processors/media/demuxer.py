@@ -1,14 +1,16 @@
 """A video file's packets, from any time on. Times are seconds from where a player starts."""
 
 import math
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
 from typing import NamedTuple
 
 import av
-from av.container import InputContainer
-from av.stream import Discard, Disposition
+from av.stream import Discard
 
+from processors.media.container import decoder_options, main_audio, main_video, open_container
+from processors.media.joins import JOINABLE, has_joins, mended
 from processors.media.source import Source
 from schemas.codes import Code, JobFailure
 from schemas.formats import InputFormat
@@ -16,20 +18,8 @@ from schemas.formats import InputFormat
 SLACK = 0.001
 """Times this close are the same: Matroska rounds to the millisecond."""
 
-_DEMUXERS = {
-    InputFormat.MP4: "mov",
-    InputFormat.MOV: "mov",
-    InputFormat.THREE_GP: "mov",
-    InputFormat.MKV: "matroska",
-    InputFormat.WEBM: "matroska",
-    InputFormat.AVI: "avi",
-    InputFormat.FLV: "flv",
-    InputFormat.TS: "mpegts",
-    InputFormat.PS: "mpeg",
-    InputFormat.WMV: "asf",
-    InputFormat.OGG: "ogg",
-}
-_NOT_THE_FILM = Disposition.attached_pic | Disposition.timed_thumbnails | Disposition.still_image
+_DECODER_THREADS = 3  # Each holds frames, so memory must not follow the number of cores.
+_MAX_REORDER_SECONDS = 0.5
 _MAX_HELD_BYTES = 32 * 2**20
 
 
@@ -40,25 +30,6 @@ class Ends(NamedTuple):
     everything: float
 
 
-def open_container(source: Source, max_pixels: int) -> InputContainer:
-    """With the demuxer that the signature names, so that no playlist is ever followed."""
-    name = _DEMUXERS[source.format]
-    source.seek(0)
-    return av.open(
-        source,
-        "r",
-        format=name,
-        container_options={"format_whitelist": name, "fflags": "-genpts"},
-        options=decoder_options(max_pixels),
-        metadata_errors="replace",
-    )
-
-
-def decoder_options(max_pixels: int) -> dict[str, str]:
-    # Decoders count their padding too. The exact limit is applied to the stated size.
-    return {"max_pixels": str(min(max_pixels + 2**21, 2**31 - 1))}
-
-
 class Demuxer:
     def __init__(self, source: Source, max_pixels: int, *, sound: bool) -> None:
         self._source = source
@@ -66,26 +37,25 @@ class Demuxer:
         self._sound = sound
         self._open()
         self._origin = (self._container.start_time or 0) / av.time_base
+        self._joinable = source.format in JOINABLE
+        self._seekable = True
+        if self._joinable:
+            self._seekable = not has_joins(self._container, self.video, source.size)
+            self._at_start = False
 
     def _open(self) -> None:
         try:
             self._container = open_container(self._source, self._max_pixels)
         except av.FFmpegError:
             raise JobFailure(Code.SOURCE_UNREADABLE) from None
-        streams = self._container.streams
-        films = [stream for stream in streams.video if not stream.disposition & _NOT_THE_FILM]
-        if not films:
-            raise JobFailure(Code.NO_VIDEO if streams else Code.SOURCE_UNREADABLE)
-        self.video = max(films, key=_preference)
-        if self.video.codec_context is None:
-            raise JobFailure(Code.UNSUPPORTED_INPUT)
-        sounds = [each for each in streams.audio if each.codec_context and each.sample_rate]
-        self.audio = max(sounds, key=_preference) if sounds and self._sound else None
+        self.video = main_video(self._container)
+        self.audio = main_audio(self._container) if self._sound else None
         self._wanted = [stream for stream in (self.video, self.audio) if stream]
-        for stream in streams:
+        for stream in self._container.streams:
             if stream not in self._wanted:
                 stream.discard = Discard.all
         self.video.codec_context.options = decoder_options(self._max_pixels)
+        self.video.thread_count, self.video.thread_type = _DECODER_THREADS, "AUTO"
         self._at_start = True
 
     def close(self) -> None:
@@ -93,6 +63,8 @@ class Demuxer:
 
     def stated_seconds(self) -> float | None:
         """Costs nothing, but may be a little off."""
+        if not self._seekable:
+            return None
         if self.video.duration and self.video.time_base:
             return self.seconds(self.video, (self.video.start_time or 0) + self.video.duration)
         return (self._container.duration or 0) / av.time_base or None
@@ -103,7 +75,7 @@ class Demuxer:
 
     def ends(self) -> Ends:
         """Measured on the last packets."""
-        for lead in (2, 30, math.inf):
+        for lead in (math.inf,) if self._joinable else (2, 30, math.inf):
             self._seek((self.stated_seconds() or 0) - lead)
             last_frame = picture = everything = 0.0
             for packet in self._packets():
@@ -116,10 +88,15 @@ class Demuxer:
                 return Ends(last_frame, picture, everything)
         raise JobFailure(Code.SOURCE_UNREADABLE)
 
-    def keyframe_near(self, at: float) -> av.Packet | None:
-        self._seek(at)
-        keyframes = (p for p in self._packets() if p.stream is self.video and p.is_keyframe)
-        return next(keyframes, None)
+    def keyframes_near(self, times: Iterable[float]) -> Iterator[av.Packet]:
+        """At most one for each of these rising times."""
+        keyframes = None
+        for at in times:
+            if keyframes is None or self._seekable:
+                self._seek(at)
+                keyframes = (p for p in self._packets() if p.stream is self.video and p.is_keyframe)
+            near = (p for p in keyframes if self._seekable or (self.time_of(p) or 0) >= at - 1)
+            yield from islice(near, 1)
 
     def packets_from(self, start: float) -> Iterator[av.Packet]:
         """Video from the last keyframe at or before `start`, and sound from just before it."""
@@ -144,7 +121,9 @@ class Demuxer:
                 if at is None or at + self._length_of(packet) > start - 0.5:
                     sounds.append(packet)
                 continue
-            if packet.is_keyframe and at is not None and at <= start + SLACK:
+            # Without a time of its own, a keyframe may be shown after frames stored behind it.
+            doubt = _MAX_REORDER_SECONDS if packet.pts is None else 0
+            if packet.is_keyframe and at is not None and at + doubt <= start + SLACK:
                 pictures, held_bytes, keyed = [], 0, True
             if keyed:
                 pictures.append(packet)
@@ -154,26 +133,35 @@ class Demuxer:
         return pictures + sounds if keyed else None
 
     def _seek(self, at: float) -> None:
-        if at > 0 and self.video.time_base:
-            try:
+        """Go to about that time or, failing that, to the start."""
+        if at > 0 and self._seekable and self.video.time_base:
+            self._at_start = False
+            with suppress(av.FFmpegError):
                 ticks = round((at + self._origin) / self.video.time_base)
-                self._container.seek(ticks, stream=self.video)
-            except av.FFmpegError:
-                self._at_start = False
-            else:
-                self._at_start = False
-                return
+                return self._container.seek(ticks, stream=self.video)
         if not self._at_start:  # A seek to the start can miss the first frames.
             self.close()
             self._open()
 
     def _packets(self) -> Iterator[av.Packet]:
         self._at_start = False
+        packets: Iterator[av.Packet] = (p for p in self._container.demux(self._wanted) if p.size)
         try:
-            yield from (packet for packet in self._container.demux(self._wanted) if packet.size)
+            yield from mended(packets) if self._joinable else packets
         except av.FFmpegError:
             raise JobFailure(Code.SOURCE_UNREADABLE) from None
         self._source.raise_failure()
+
+    def shown_at(self, frame: av.VideoFrame) -> float | None:
+        if (ticks := frame.best_effort_timestamp) is None:
+            return None
+        # AVI times only the storing, so frames come out late by as many as the decoder holds.
+        held = self.video.codec_context.reorder_depth * (self._source.format is InputFormat.AVI)
+        return self.seconds(self.video, ticks) - held * self.frame_seconds
+
+    @property
+    def frame_seconds(self) -> float:
+        return 1 / float(self.video.guessed_rate or 30)
 
     def seconds(self, stream: av.stream.Stream, ticks: int) -> float:
         return ticks * float(stream.time_base or 0) - self._origin
@@ -185,8 +173,4 @@ class Demuxer:
     def _length_of(self, packet: av.Packet) -> float:
         if packet.duration or packet.stream is not self.video:
             return (packet.duration or 0) * float(packet.time_base)
-        return 1 / float(self.video.guessed_rate or 30)
-
-
-def _preference(stream: av.stream.Stream) -> tuple[bool, bool]:
-    return stream.codec_context is not None, bool(stream.disposition & Disposition.default)
+        return self.frame_seconds

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import av
@@ -24,9 +25,12 @@ _CHEAP = 20 * _HD
 _AFFORDABLE = 120 * _HD
 _LAST_RESORT = 1800 * _HD
 
+_END_SLACK_SECONDS = 0.1  # Players round the length that they show.
 _LOOK_SIZE = (480, 270)
 _FADE_SECONDS = 0.09
+_FADE_RATE = 0.2  # Of the contrast, in a second.
 _FADE_CHECKS = 4
+_FADING_WORTH = 0.05
 
 
 class Look(NamedTuple):
@@ -46,22 +50,24 @@ class Look(NamedTuple):
 
 def frame_at(clip: Clip, seconds: float) -> av.VideoFrame:
     """The frame that is on screen at that time."""
-    if seconds > clip.seconds - 1 and seconds > clip.ends.picture + SLACK:
+    if seconds > clip.seconds - 1 and seconds > clip.ends.picture + _END_SLACK_SECONDS:
         raise JobFailure(Code.TIME_OUT_OF_RANGE)
     return _frame_and_later(clip, seconds, 0)[0]
 
 
 def representative_frame(clip: Clip, advance: Advance) -> av.VideoFrame:
     looks = _survey(clip, advance)
-    fading = []
+    best = None
     for look in _ranked(looks)[:_FADE_CHECKS]:
-        frame, later = _frame_and_later(clip, look.at, _FADE_SECONDS)
-        if look.blank and fading:
+        if look.blank and best:
             break
+        frame, later = _frame_and_later(clip, look.at, _FADE_SECONDS)
         if not (frame.is_corrupt or _fades(*_looks([frame, later]))):
             return frame
-        fading.append(frame)
-    return fading[0] if fading else frame_at(clip, 0)
+        best = best or frame
+    if best is None:
+        raise JobFailure(Code.SOURCE_UNREADABLE)
+    return best
 
 
 def _survey(clip: Clip, advance: Advance) -> list[Look]:
@@ -148,20 +154,23 @@ def _look(at: float, grey: Image.Image) -> Look:
 
 
 def _ranked(looks: list[Look]) -> list[Look]:
-    """Best first: rich in contrast and detail, and in tones like much of the rest."""
-    looks = list({look.at: look for look in looks}.values())
+    """Best first: steady, rich in contrast and detail, and in tones like much of the rest."""
+    looks = sorted({look.at: look for look in looks}.values())
     peers = [look for look in looks if not look.blank] or looks
+    fading = {now.at for now, later in pairwise(looks) if _fades(now, later)}
 
     def score(look: Look) -> tuple[bool, float]:
         typical = sum(sum(map(min, look.tones, peer.tones)) for peer in peers) / len(peers)
-        return not look.blank, math.sqrt(look.detail * look.contrast) * typical
+        steady = _FADING_WORTH if look.at in fading else 1
+        return not look.blank, math.sqrt(look.detail * look.contrast) * typical**1.5 * steady
 
     return sorted(looks, key=score, reverse=True)
 
 
 def _fades(now: Look, later: Look) -> bool:
-    """A fade changes the contrast steadily. A cut changes it at once, and motion hardly at all."""
-    if later.at <= now.at:
+    """In a fade, contrast and detail rise or fall together. Motion hardly changes the first."""
+    if not 0 < (seconds := later.at - now.at) < 1:
         return False
-    change = abs(later.contrast - now.contrast) / max(now.contrast, later.contrast, 1)
-    return change / (later.at - now.at) > 0.2
+    pairs = (now.contrast, later.contrast), (now.detail, later.detail)
+    rates = [(b - a) / max(a, b, 1) / seconds for a, b in pairs]
+    return min(rates) > _FADE_RATE or max(rates) < -_FADE_RATE

@@ -9,7 +9,7 @@ from av.container import InputContainer
 from pymediainfo import MediaInfo
 
 from processors.media.clip import Frame, orientation_of, pixel_aspect_of
-from processors.media.demuxer import decoder_options, open_container
+from processors.media.container import decoder_options, open_container
 from processors.media.geometry import Size, displayed_size
 from processors.media.pillow_formats import PILLOW_ERRORS, exif_orientation, open_picture
 from processors.media.source import Source

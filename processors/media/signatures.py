@@ -56,7 +56,7 @@ _SIGNATURES = (
     (rb"\xff\xd8\xff", InputFormat.JPEG),
     (rb"\x89PNG\r\n\x1a\n", InputFormat.PNG),
     # A capture may begin in mid-packet, and camcorders add four bytes to each packet.
-    (rb".{0,191}?((G[\0-\x7f].{186}){5}|(G[\0-\x7f].{190}){5})", InputFormat.TS),
+    (rb".{0,191}?((G..[\x10-\x3f].{184}){5}|(G..[\x10-\x3f].{188}){5})", InputFormat.TS),
 )
 
 _ALSO_OUTPUTS: dict[InputFormat, OutputFormat] = {

@@ -9,6 +9,7 @@ from fractions import Fraction
 
 import av
 import numpy as np
+from av.video.reformatter import Interpolation
 from PIL import Image
 
 RED, GREEN, BLUE, SAND = (200, 40, 40), (40, 180, 60), (40, 60, 200), (220, 200, 120)
@@ -185,8 +186,12 @@ def still(path, size=(640, 360), picture=None, orientation=1, **options):
 
 def frames_of(path):
     """Each frame's time and picture, with the colour that its tags give it."""
+    exact = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
     with av.open(path) as container:
-        return [(frame.time, frame.to_image()) for frame in container.decode(video=0)]
+        return [
+            (frame.time, frame.to_image(interpolation=exact, threads=1))
+            for frame in container.decode(video=0)
+        ]
 
 
 def colour_at(picture, across, down):
