@@ -28,6 +28,8 @@ def wanted_settings(topic: Topic, retention_days: float, replicas: int) -> dict[
     settings: dict[str, object] = {
         "min.insync.replicas": 2 if replicas >= MAX_REPLICAS else 1,
         "unclean.leader.election.enable": "false",
+        # For tables too, since a broker refuses records from a process whose clock is far ahead.
+        "message.timestamp.type": "LogAppendTime",
     }
     if topic in TABLES:
         settings |= {
@@ -42,7 +44,6 @@ def wanted_settings(topic: Topic, retention_days: float, replicas: int) -> dict[
         retention = _HOUR if topic is Topic.TICKS else round(retention_days * _DAY)
         settings |= {
             "cleanup.policy": "delete",
-            "message.timestamp.type": "LogAppendTime",
             "retention.ms": retention,
             "retention.bytes": _UNLIMITED,
             # Only whole segments expire.

@@ -15,6 +15,8 @@ def pytest_configure(config):
     # A developer's own settings must not point a test at a real deployment.
     for name in [name for name in os.environ if name.startswith(("ONETAKE_", "OTEL_"))]:
         del os.environ[name]
+    # The tests start hundreds of processes, which should not each compile the same modules.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     # xdist's workers inherit the variable, and so share one broker.
     if config.getoption("numprocesses", None) and not os.environ.get("TEST_KAFKA"):
         running = contextlib.ExitStack()
