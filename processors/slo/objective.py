@@ -6,7 +6,7 @@ from schemas.codes import INPUT_MESSAGES, REFUSAL_MESSAGES, Code
 from schemas.policies import Slo
 from schemas.states import State
 
-_REQUEST_AT_FAULT = frozenset((*REFUSAL_MESSAGES, *INPUT_MESSAGES, Code.CONTENT_FILTERED))
+REQUEST_AT_FAULT = frozenset((*REFUSAL_MESSAGES, *INPUT_MESSAGES, Code.CONTENT_FILTERED))
 
 
 class SloResult(StrEnum):
@@ -22,6 +22,6 @@ def judge(
         late = slo.within_seconds is not None and seconds > slo.within_seconds
         return SloResult.MISSED if late else SloResult.MET
     if ending is State.FAILED:
-        return None if code in _REQUEST_AT_FAULT else SloResult.MISSED
+        return None if code in REQUEST_AT_FAULT else SloResult.MISSED
     # Cancelling a stuck job by hand must not make the figures look better than waiting would.
     return SloResult.MISSED if stalled or code == Code.CLIENT_DEADLINE else None

@@ -1,0 +1,49 @@
+"""For the operator: where time goes, and why jobs get stuck."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from onetake.api.dependencies import Api, Operator
+from onetake.api.problems import Problem, problems
+from processors.doctor.diagnosis import diagnose
+from processors.doctor.sample import mark_unknown_states, recent_cases
+from processors.doctor.time_in_state import time_in_state
+from schemas.operating import Diagnosis, DiagnosisQuery, Recent, TimeInState
+from schemas.policies import Policy
+
+router = APIRouter(tags=["operator"])
+
+
+def _chosen(api: Api, workflow: str | None) -> dict[str, Policy]:
+    workflows = api.settings.workflows
+    if workflow is None:
+        return workflows
+    if workflow not in workflows:
+        raise Problem(404, "unknown_workflow", f"The workflows are {', '.join(workflows)}.")
+    return {workflow: workflows[workflow]}
+
+
+@router.get("/v1/operator/time-in-state", responses=problems(404))
+async def summarize_time_in_state(
+    api: Api, _: Operator, asked: Annotated[Recent, Query()]
+) -> TimeInState:
+    cases = await recent_cases(api.index, _chosen(api, asked.workflow), asked.window_seconds)
+    return await asyncio.to_thread(time_in_state, cases, asked.window_seconds)
+
+
+@router.get("/v1/operator/diagnosis", responses=problems(404))
+async def diagnose_workflows(
+    api: Api, _: Operator, asked: Annotated[DiagnosisQuery, Query()]
+) -> Diagnosis:
+    """Whether the deadline, capacity, an adapter or the input is behind the jobs in trouble."""
+    executors = {policy.executor for policy in _chosen(api, asked.workflow).values()}
+    # Another workflow on the same executor may be what fills its slots.
+    sharing = {
+        name: each for name, each in _chosen(api, None).items() if each.executor in executors
+    }
+    cases = await recent_cases(api.index, sharing, asked.window_seconds)
+    troubled = [case for each in cases.values() for case in each if case.troubled]
+    await mark_unknown_states(api.index, troubled)
+    return await asyncio.to_thread(diagnose, cases, sharing, asked)

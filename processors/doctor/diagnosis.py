@@ -1,0 +1,150 @@
+"""A verdict for each workflow: the cause behind most of its jobs in trouble, and the evidence."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain
+
+from processors.doctor.case import Case, count, percentile
+from processors.doctor.findings import MIN_ALIKE, Examination, Finding
+from processors.doctor.occupancy import Occupancy
+from processors.doctor.traits import TRAITS, groups, split
+from processors.doctor.what_if import what_if
+from schemas.base import to_datetime
+from schemas.operating import Cause, Diagnosis, DiagnosisQuery, StuckJob, WorkflowDiagnosis
+from schemas.policies import Policy, Slo
+from schemas.states import State
+
+MIN_JOBS = 5
+_USUAL_BAD_SOURCES = 0.2
+_STUCK_LISTED = 5
+
+_SUMMARIES = {
+    Cause.HEALTHY: "Nothing is stuck, and trouble is within the SLO's budget.",
+    Cause.TOO_LITTLE_DATA: "Too few jobs, or too few in trouble, to name a cause.",
+    Cause.DEADLINE: "The deadline is too tight. Try longer ones with --what-if-deadline.",
+    Cause.CAPACITY: "Short of capacity. Add workers, or slots to those there are.",
+    Cause.ADAPTER: "The executor or its adapter is at fault. Check that it runs, and read its log.",
+    Cause.INPUT: "The input is at fault. Look at the sources of the jobs in trouble.",
+}
+
+Findings = Mapping[Finding, Sequence[Case]]
+
+
+def diagnose(
+    cases: Mapping[str, Sequence[Case]], policies: Mapping[str, Policy], asked: DiagnosisQuery
+) -> Diagnosis:
+    by_executor = split(chain(*cases.values()), TRAITS["executor"])
+    executors = {name: Occupancy(its_cases) for name, its_cases in by_executor.items()}
+    return Diagnosis(
+        window_seconds=asked.window_seconds,
+        workflows=[
+            _workflow(name, cases[name], policies[name].slo, executors, asked)
+            for name in cases
+            if cases[name] and asked.workflow in (None, name)
+        ],
+    )
+
+
+def _workflow(
+    name: str,
+    cases: Sequence[Case],
+    slo: Slo,
+    executors: Mapping[str, Occupancy],
+    asked: DiagnosisQuery,
+) -> WorkflowDiagnosis:
+    examination = Examination(cases, slo, executors)
+    findings = defaultdict(list)
+    for case in cases:
+        if case.troubled:
+            findings[examination.finding(case)].append(case)
+    verdict = _verdict(findings, count(examination.successes), slo)
+    other_deadline = asked.what_if_deadline_seconds
+    return WorkflowDiagnosis(
+        workflow=name,
+        verdict=verdict,
+        summary=_SUMMARIES[verdict],
+        evidence=list(_evidence(findings, examination, slo, executors)),
+        jobs=count(cases),
+        succeeded=count(examination.successes),
+        failed=count(case for case in cases if case.failed and not case.timed_out),
+        timed_out=count(case for case in cases if case.timed_out),
+        stuck=count(case for case in cases if case.stuck),
+        estimated=any(case.weight > 1 for case in cases),
+        groups={trait: groups(cases, TRAITS[trait]) for trait in TRAITS},
+        longest_stuck=_longest_stuck(cases),
+        what_if=what_if(cases, other_deadline) if other_deadline else None,
+    )
+
+
+def _verdict(findings: Findings, successes: int, slo: Slo) -> Cause:
+    jobs = successes + count(chain(*findings.values()))
+    by_cause: dict[Cause, list[Case]] = defaultdict(list)
+    for finding, cases in findings.items():
+        # Some users always bring bad files, and those must not hide what else is wrong.
+        if finding is not Finding.BAD_SOURCE or count(cases) > _USUAL_BAD_SOURCES * jobs:
+            by_cause[finding.cause] += cases
+    troubled = list(chain(*by_cause.values()))
+    stuck_now = any(not case.job.ended for case in troubled)
+    if jobs < MIN_JOBS:
+        return Cause.TOO_LITTLE_DATA
+    if not stuck_now and (jobs - count(troubled)) / jobs >= slo.target:
+        return Cause.HEALTHY
+    if count(troubled) < MIN_ALIKE:
+        return Cause.TOO_LITTLE_DATA
+    return max(by_cause, key=lambda cause: count(by_cause[cause]))
+
+
+def _evidence(
+    findings: Findings, examination: Examination, slo: Slo, executors: Mapping[str, Occupancy]
+) -> Iterator[str]:
+    troubled = count(chain(*findings.values()))
+    for finding, cases in sorted(findings.items(), key=lambda each: -count(each[1])):
+        detail = _detail(finding, cases, examination, executors[cases[0].job.executor])
+        yield f"{count(cases)} of {troubled} in trouble {finding.wording}: {detail}."
+    if examination.successes:
+        target = f"{slo.within_seconds:g} s" if slo.within_seconds else "the deadline"
+        side = "within" if examination.within_target else "beyond"
+        yield (
+            f"95% of successes took at most {examination.success_p95:.1f} s, "
+            f"which is {side} the target ({target})."
+        )
+    else:
+        yield "No job succeeded in time."
+
+
+def _detail(
+    finding: Finding, cases: Sequence[Case], examination: Examination, executor: Occupancy
+) -> str:
+    median = partial(percentile, cases, 0.5)
+    match finding:
+        case Finding.BAD_SOURCE | Finding.EXECUTOR_FAILED:
+            codes = groups(cases, lambda case: case.job.code or "")
+            return ", ".join(f"{each.value} ({each.troubled})" for each in codes[:3])
+        case Finding.ONE_KIND_OF_INPUT:
+            return " ".join(examination.suspect_input or ()).replace("_", " ")
+        case Finding.NO_FREE_SLOT | Finding.NEVER_TAKEN:
+            return (
+                f"median wait {median(lambda case: case.seconds_in(State.QUEUED)):.1f} s, "
+                f"executor busy for {median(executor.busy_share):.0%} of it, "
+                f"with at most {executor.most_at_once} running at once"
+            )
+        case Finding.FINISHED_LATE:
+            slowest = max(case.since_upload(case.finished_at or 0) for case in cases)
+            return f"the slowest took {slowest:.1f} s"
+        case Finding.UNUSABLE_ANSWERS:
+            return f"see `onetake show {cases[0].job.job_id}`"
+    return f"median time since upload {median(lambda case: case.seconds):.1f} s"
+
+
+def _longest_stuck(cases: Sequence[Case]) -> list[StuckJob]:
+    stuck = (case.job for case in cases if case.troubled and not case.job.ended)
+    return [
+        StuckJob(
+            job_id=job.job_id,
+            state=job.state,
+            since=to_datetime(job.waiting_since),
+            executor=job.executor,
+        )
+        for job in sorted(stuck, key=lambda job: job.waiting_since)[:_STUCK_LISTED]
+    ]

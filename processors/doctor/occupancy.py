@@ -1,0 +1,41 @@
+"""When an executor had work running, as its jobs' histories show it."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+
+from processors.doctor.case import Case
+from schemas.base import Millis
+from schemas.states import State
+
+
+class Occupancy:
+    def __init__(self, cases: Sequence[Case]) -> None:
+        """`cases` are those of every workflow on the executor, since they share its slots."""
+        runs = [case.stays[State.RUNNING] for case in cases if State.RUNNING in case.stays]
+        changes = sorted([(began, 1) for began, _ in runs] + [(ended, -1) for _, ended in runs])
+        self.most_at_once = max(accumulate(change for _, change in changes), default=0)
+        self.skips_running = not runs and any(case.succeeded for case in cases)
+        """It reports only results, so its jobs' time in `queued` is not time spent waiting."""
+        if unread := [each.job.uploaded_at for each in cases if each.succeeded and each.weight > 1]:
+            # Before the successes that were read there were more, so it was at work then too.
+            runs.append((0, min(unread)))
+        self._began: list[Millis] = []
+        self._ended: list[Millis] = []
+        for began, ended in sorted(runs):
+            if self._ended and began <= self._ended[-1]:
+                self._ended[-1] = max(self._ended[-1], ended)
+            else:
+                self._began.append(began)
+                self._ended.append(ended)
+        lengths = (ended - began for began, ended in zip(self._began, self._ended, strict=True))
+        self._busy_before = [0, *accumulate(lengths)]
+
+    def busy_share(self, case: Case) -> float:
+        """Of the time that this job was queued, how much the executor spent on others."""
+        began, ended = case.stays[State.QUEUED]
+        return (self._busy_until(ended) - self._busy_until(began)) / max(1, ended - began)
+
+    def _busy_until(self, at: Millis) -> Millis:
+        started = bisect_right(self._began, at)
+        return self._busy_before[started] - max(0, self._ended[started - 1] - at) if started else 0

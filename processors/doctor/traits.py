@@ -1,0 +1,65 @@
+"""The traits by which jobs in trouble are grouped."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from processors.doctor.case import Case, count
+from schemas.codes import message_for
+from schemas.operating import Group
+from schemas.plans import ThumbnailPlan
+
+UNKNOWN = "unknown"
+
+_TIMES = {10: "under 10 s", 60: "10 s to 1 min", 600: "1 to 10 min", 3600: "10 min to 1 h"}
+_SIZES = {10**7: "under 10 MB", 10**8: "10 to 100 MB", 10**9: "100 MB to 1 GB"}
+
+
+def _band(value: float, bands: dict[int, str], beyond: str) -> str:
+    return next((name for limit, name in bands.items() if value < limit), beyond)
+
+
+def _size(case: Case) -> str:
+    size = case.job.input_bytes
+    return UNKNOWN if size is None else _band(size, _SIZES, "over 1 GB")
+
+
+def _renditions(case: Case) -> str:
+    plan = case.job.plan
+    if isinstance(plan, ThumbnailPlan):
+        return f"thumbnails x{min(plan.max_count, len(plan.widths) * len(plan.formats))}"
+    quality = getattr(plan, "quality", None)
+    operation = case.job.operation or UNKNOWN
+    return f"{operation}, {quality.name}" if quality else operation
+
+
+Trait = Callable[[Case], str]
+
+INPUT_TRAITS: dict[str, Trait] = {
+    "input_format": lambda case: case.job.input_format.value,
+    "source_size": _size,
+}
+
+TRAITS: dict[str, Trait] = {
+    "last_state": lambda case: case.last_state.value,
+    "time_elapsed": lambda case: _band(case.seconds, _TIMES, "over 1 h"),
+    **INPUT_TRAITS,
+    "renditions": _renditions,
+    "executor": lambda case: case.job.executor,
+    "user_saw": lambda case: message_for(case.job.state, case.job.code),
+}
+
+
+def split(cases: Iterable[Case], trait: Trait) -> dict[str, list[Case]]:
+    by_value = defaultdict(list)
+    for case in cases:
+        by_value[trait(case)].append(case)
+    return by_value
+
+
+def groups(cases: Sequence[Case], trait: Trait) -> list[Group]:
+    """Those that have jobs in trouble, the most first."""
+    every = (
+        Group(value=value, troubled=count(c for c in alike if c.troubled), jobs=count(alike))
+        for value, alike in split(cases, trait).items()
+    )
+    return sorted((each for each in every if each.troubled), key=lambda each: -each.troubled)
