@@ -10,15 +10,13 @@ from av.container import OutputContainer
 from av.video.frame import PictureType
 
 from processors.media.colour import BT709, LIMITED
+from processors.media.encoding import BUFFER_SECONDS, x264_options
 from processors.media.geometry import Size
 from processors.media.results import Advance, RenderedFile
 from schemas.codes import Code, JobFailure
 from schemas.offers import QualityProfile
 
 SAMPLE_RATE = 48_000
-PRESET = "veryfast"
-KEYFRAME_SECONDS = 2
-BUFFER_SECONDS = 2
 
 _MIN_VIDEO_KBPS = 16
 _HEADER_BYTES, _INDEX_BYTES_A_SECOND = 4000, 1500
@@ -76,13 +74,7 @@ class Mp4:
 
     def _add_streams(self, container: OutputContainer, *, sound: bool) -> None:
         kbps = self._video_kbps(self._quality.audio_kbps if sound else 0)
-        options = {
-            "preset": PRESET,
-            "crf": str(self._quality.crf),
-            "maxrate": f"{kbps}k",
-            "bufsize": f"{kbps * BUFFER_SECONDS}k",
-            "g": str(round(KEYFRAME_SECONDS * self.rate)),
-        }
+        options = x264_options(self._quality.crf, kbps, self.rate)
         self._container = container
         self._video = container.add_stream("libx264", self.rate, options)
         video = self._video.codec_context

@@ -55,6 +55,13 @@ def _check_what_pillow_forgives(source: Source, name: OutputFormat) -> None:
         decoder = av.CodecContext.create("mjpeg", "r")
         decoder.options = dict(_STRICT)
         decoder.decode(av.Packet(source.read_at(0, source.size)))
+    elif name == "avif":  # Only in strict mode does dav1d check that a tile ends where it should.
+        source.seek(0)
+        with av.open(source, "r", "mov", metadata_errors="replace") as container:
+            for stream in container.streams.video:
+                stream.codec_context.options = {"strict": "strict"} | decoder_options(MAX_PIXELS)
+            for _ in container.decode(container.streams.video):
+                pass
 
 
 def play_video(path: Path, source: Source, name: OutputFormat) -> Playback:

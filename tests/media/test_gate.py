@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import random
 from fractions import Fraction
 
 import pytest
@@ -72,6 +73,8 @@ def test_unusual_but_playable_files_pass(tmp_path):
             container_options={"movflags": "frag_keyframe+empty_moov"},
         ),
         clip(tmp_path / "uneven.mp4", times=[0, 0.1, 0.9, 3]),
+        still(tmp_path / "clear.avif", picture=clips.quadrants().convert("RGBA").rotate(9)),
+        still(tmp_path / "tiled.avif", (1280, 720), tile_rows=1, tile_cols=1, orientation=6),
         still(tmp_path / "progressive.jpg", progressive=True),
         still(tmp_path / "cmyk.jpg", picture=clips.quadrants().convert("CMYK")),
         still(tmp_path / "full-chroma.jpg", subsampling=0, restart_marker_rows=1),
@@ -102,7 +105,9 @@ def test_cut_short_and_corrupt(tmp_path, suffix, container_options):
     half = len(whole) // 2
     path.write_bytes(whole[:half])
     assert verdict(None, path) is Code.OUTPUT_TRUNCATED
-    path.write_bytes(whole[:half] + bytes(half // 2) + whole[half + half // 2 :])
+    # VP8, which WebP uses too, has no checks: only damage to its headers can be seen.
+    start = whole.rindex(b"\x9d\x01\x2a") if suffix in (".webp", ".webm") else half
+    path.write_bytes(whole[:start] + random.Random(0).randbytes(500) + whole[start + 500 :])
     assert verdict(None, path) is Code.OUTPUT_CORRUPT
 
 
