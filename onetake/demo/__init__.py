@@ -1,0 +1,1 @@
+"""`onetake demo`: the promises, shown on a stack that lives for half a minute."""
