@@ -1,7 +1,36 @@
 """`[webhooks.NAME]`: an endpoint that is told of transitions."""
 
-from schemas.base import Closed
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, HttpUrl
+
+from schemas.base import Account, Closed, Name, Seconds
+from schemas.emissions import Transition
+from schemas.states import State, read_state
+
+_AnySpelling = Annotated[State, BeforeValidator(lambda word: read_state(str(word)) or word)]
 
 
 class WebhookSettings(Closed):
-    url: str
+    url: HttpUrl = Field(repr=False, description="Gets a POST for each transition.")
+    secret_env: str = Field(
+        pattern=r"^[A-Z_][A-Z0-9_]*$", description="The name of a variable, never the secret."
+    )
+    workflows: tuple[Name, ...] | None = Field(None, description="Unset, all of them.")
+    accounts: tuple[Account, ...] | None = Field(None, description="Unset, all of them.")
+    states: tuple[_AnySpelling, ...] | None = Field(None, description="Unset, all of them.")
+    request_timeout_seconds: Seconds = Field(15, description="For one attempt.")
+    retry_seconds: Seconds = Field(5, description="The first wait; each next one doubles.")
+    max_retry_seconds: Seconds = Field(600, description="The longest wait between attempts.")
+    give_up_seconds: Seconds = Field(3 * 86_400, description="From a delivery's first attempt.")
+    concurrency: int = Field(8, ge=1, le=256, description="Requests at once, from one process.")
+    max_pending: int = Field(
+        500, ge=1, le=100_000, description="Per partition. The rest wait in the transitions topic."
+    )
+
+    def wants(self, transition: Transition) -> bool:
+        return (
+            (self.workflows is None or transition.workflow in self.workflows)
+            and (self.accounts is None or transition.account in self.accounts)
+            and (self.states is None or transition.to in self.states)
+        )

@@ -1,0 +1,1 @@
+"""Tells the operator's endpoints of transitions, at least once."""

@@ -1,0 +1,122 @@
+"""One receiver: signs a delivery, sends it once, and says when to send it again."""
+
+import asyncio
+import contextlib
+import os
+import random
+import re
+import time
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import aiohttp
+import structlog
+from pydantic_core import to_json
+from standardwebhooks import Webhook
+
+from processors.webhooks.metrics import Result, WebhookMetrics
+from processors.webhooks.records import Delivery, message_id
+from schemas.base import to_millis
+from schemas.settings.webhooks import WebhookSettings
+from streams.errors import SetupError
+from streams.tracing import span
+
+log = structlog.get_logger()
+
+_SECRET = re.compile(r"whsec_[A-Za-z0-9+/]{32,}={0,2}")
+_MOST_DOUBLINGS = 40
+
+
+class _Answer(NamedTuple):
+    result: Result
+    status: int | None = None
+    retry_after: int = 0
+
+
+class Endpoint:
+    """Has connections of its own, so that it cannot keep another endpoint waiting."""
+
+    def __init__(self, name: str, settings: WebhookSettings, metrics: WebhookMetrics) -> None:
+        self.name = name
+        self.settings = settings
+        self._signers = _signers(name, settings.secret_env)
+        self._turns = asyncio.Semaphore(settings.concurrency)
+        self._attempts = {result: metrics.attempts.labels(name, result) for result in Result}
+        self._abandoned = metrics.abandoned.labels(name)
+        self._http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(total=settings.request_timeout_seconds),
+            headers={"content-type": "application/json", "user-agent": "onetake"},
+        )
+
+    async def aclose(self) -> None:
+        await self._http.close()
+
+    async def attempt(self, delivery: Delivery) -> Delivery | None:
+        """Returns the delivery as it should be tried next, or None if it is over."""
+        async with self._turns:
+            job_id = delivery.transition.job_id
+            with span("webhook", delivery.traceparent, job_id, endpoint=self.name) as attributes:
+                answer = await self._post(delivery)
+                self._attempts[answer.result].inc()
+                if answer.result is Result.DELIVERED:
+                    return None
+                attributes["error"] = answer.result.value
+                return self._rescheduled(delivery, answer)
+
+    async def _post(self, delivery: Delivery) -> _Answer:
+        moved = delivery.transition
+        body = to_json({"type": f"job.{moved.to}", "timestamp": moved.at, "data": moved})
+        name, now = message_id(moved), datetime.now(UTC)
+        headers = {
+            "webhook-id": name,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": " ".join(each.sign(name, now, body) for each in self._signers),
+        }
+        if delivery.traceparent:
+            headers["traceparent"] = delivery.traceparent
+        try:
+            # The reply's body is never read, so its size does not matter.
+            async with self._http.post(
+                str(self.settings.url), data=body, headers=headers, allow_redirects=False
+            ) as reply:
+                if 200 <= reply.status < 300:
+                    return _Answer(Result.DELIVERED)
+                wait = reply.headers.get("retry-after", "")[:9]
+                return _Answer(Result.REFUSED, reply.status, int(wait) if wait.isdecimal() else 0)
+        except TimeoutError:
+            return _Answer(Result.TIMEOUT)
+        except (aiohttp.ClientError, OSError):
+            return _Answer(Result.UNREACHABLE)
+
+    def _rescheduled(self, delivery: Delivery, answer: _Answer) -> Delivery | None:
+        settings, now, attempts = self.settings, to_millis(time.time()), delivery.attempts + 1
+        first_tried_at = delivery.first_tried_at or now
+        facts = {"result": answer.result.value, "status": answer.status, "attempts": attempts}
+        if now - first_tried_at >= to_millis(settings.give_up_seconds):
+            self._abandoned.inc()
+            log.error("webhook_abandoned", endpoint=self.name, **facts)
+            return None
+        log.warning("webhook_failed", endpoint=self.name, **facts)
+        doubled = settings.retry_seconds * 2 ** min(delivery.attempts, _MOST_DOUBLINGS)
+        # Spread out, so that an endpoint that comes back is not met by every retry at once.
+        backoff = min(doubled, settings.max_retry_seconds) * random.uniform(0.8, 1)
+        wait = max(backoff, min(answer.retry_after, settings.max_retry_seconds))
+        changes = {"attempts": attempts, "first_tried_at": first_tried_at}
+        return delivery.model_copy(update=changes | {"due_at": now + to_millis(wait)})
+
+
+def _signers(name: str, variable: str) -> list[Webhook]:
+    """Several secrets, separated by spaces, all sign: that is how one is replaced."""
+    secrets = os.environ.get(variable, "").split()
+    setting = f"webhooks.{name}.secret_env"
+    if not secrets:
+        raise SetupError(f"{setting}: the variable {variable} is not set.")
+    with contextlib.suppress(ValueError):
+        if all(map(_SECRET.fullmatch, secrets)):
+            return list(map(Webhook, secrets))
+    raise SetupError(
+        f"{setting}: {variable} must hold whsec_ and then at least 24 bytes in base64. "
+        'Make one with: echo "whsec_$(openssl rand -base64 32)"'
+    )

@@ -1,0 +1,140 @@
+"""One endpoint's way through one partition of the transitions."""
+
+import asyncio
+import time
+from collections.abc import Coroutine, Iterable
+
+import structlog
+from aiokafka import ConsumerRecord
+from aiokafka.errors import KafkaError
+from pydantic import ValidationError
+
+from processors.webhooks.endpoint import Endpoint
+from processors.webhooks.records import Bookmark, Delivery, Row, row_key
+from processors.webhooks.replay import reading
+from schemas.emissions import Transition
+from schemas.settings.kafka import KafkaSettings
+from schemas.topics import Topic
+from streams.derived.processor import Batch, Partition
+from streams.headers import traceparent_in
+from streams.publisher import Publisher
+
+log = structlog.get_logger()
+
+_PAUSE_SECONDS = 0.2
+
+
+class Lane:
+    """Holds at most `max_pending` deliveries. When it is full it falls behind the other lanes,
+    and later reads for itself what it missed: the transitions topic is its overflow.
+    """
+
+    def __init__(
+        self, endpoint: Endpoint, partition: Partition, end: int, rows: Iterable[Row]
+    ) -> None:
+        self.endpoint = endpoint
+        self.partition = partition
+        self.pending: dict[int, Delivery] = {}
+        self._end = end
+        self._saved_position: int | None = None
+        for row in rows:
+            if isinstance(row, Delivery):
+                self.pending[row.offset] = row
+            else:
+                self._saved_position = row.position
+        # A new endpoint is told of what happens from now on.
+        self._position = end if self._saved_position is None else min(self._saved_position, end)
+        self._saved: dict[int, Delivery | None] = dict(self.pending)
+        """What the topic holds. None where a write may or may not have reached it."""
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    @property
+    def backlog(self) -> int:
+        return max(self._end - self._position, 0)
+
+    def start(self, kafka: KafkaSettings) -> None:
+        self._spawn(self._catch_up(kafka))
+        for delivery in self.pending.values():
+            self._spawn(self._pursue(delivery))
+
+    async def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def take(self, batch: Batch) -> bool:
+        """Start on as much of a batch as follows on and fits. Returns whether that was all."""
+        self._end = max(self._end, batch.position)
+        if batch.start > self._position:
+            return False
+        for record in batch.records:
+            if record.offset < self._position or record.offset in self.pending:
+                continue
+            if len(self.pending) >= self.endpoint.settings.max_pending:
+                self._position = record.offset
+                return False
+            if delivery := self._delivery(record):
+                self.pending[record.offset] = delivery
+                self._spawn(self._pursue(delivery))
+        self._position = max(self._position, batch.position)
+        return True
+
+    async def save(self, publisher: Publisher) -> None:
+        """The bookmark goes last, so that it never passes a delivery that is not stored."""
+        name, position, pending = self.endpoint.name, self._position, dict(self.pending)
+
+        async def write(offset: int | None, row: Row | None) -> None:
+            key = row_key(name, offset)
+            await publisher.publish(Topic.WEBHOOKS, key, row, partition=self.partition.number)
+
+        changed = {at: each for at, each in pending.items() if self._saved.get(at) is not each}
+        finished = dict.fromkeys(self._saved.keys() - pending.keys())
+        self._saved |= dict.fromkeys(changed)
+        await asyncio.gather(*(write(at, row) for at, row in (finished | changed).items()))
+        self._saved = dict(pending)
+        if position != self._saved_position:
+            await write(None, Bookmark(endpoint=name, position=position))
+            self._saved_position = position
+
+    def _delivery(self, record: ConsumerRecord) -> Delivery | None:
+        try:
+            transition = Transition.model_validate_json(record.value or b"")
+        except ValidationError:
+            log.warning("transition_unreadable", partition=record.partition, at=record.offset)
+            return None
+        if not self.endpoint.settings.wants(transition):
+            return None
+        return Delivery(
+            endpoint=self.endpoint.name,
+            offset=record.offset,
+            transition=transition,
+            traceparent=traceparent_in(record.headers),
+        )
+
+    async def _pursue(self, delivery: Delivery) -> None:
+        while True:
+            await asyncio.sleep(max(delivery.due_at / 1000 - time.time(), 0))
+            again = await self.endpoint.attempt(delivery)
+            if again is None:
+                del self.pending[delivery.offset]
+                return
+            self.pending[delivery.offset] = delivery = again
+
+    async def _catch_up(self, kafka: KafkaSettings) -> None:
+        while True:
+            # Half empty, so that each read is worth its connection.
+            if self.backlog and len(self.pending) <= self.endpoint.settings.max_pending // 2:
+                try:
+                    async with reading(kafka, self.partition, self._position) as batches:
+                        async for batch in batches:
+                            if not self.take(batch):
+                                break
+                except (KafkaError, OSError) as error:
+                    log.warning("webhook_backlog_unread", error=type(error).__name__)
+                    await asyncio.sleep(kafka.session_timeout_seconds)
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
