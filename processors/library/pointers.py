@@ -18,7 +18,7 @@ def apply(row: AssetRow | None, event: LibraryEvent, at: Millis, kept_sets: int)
         changed = _roll_back(slot, event, at)
     if changed is None:
         return None
-    for kept in range(kept_sets, 0, -1):
+    for kept in range(min(kept_sets, len(changed.sets)), 0, -1):
         slots = row.slots | {event.slot: _trimmed(changed, kept)}
         new_row = row.model_copy(update={"slots": slots})
         # Sets with very many long locations give up history, so that Kafka takes the row.

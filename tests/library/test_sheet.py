@@ -27,7 +27,7 @@ def read(tmp_path):
     [
         'asset,source\n007,"Café, week 1.mp4"\nb,more/b.mov\n',
         "\ufeffsep=;\r\nAsset ID;File Name\r\n007;Café, week 1.mp4\r\nb;more\\b.mov",
-        'Lectures,,\nSource:,archive,\n,,\n PATH , Asset,\n"Café, week 1.mp4", 007,\n,,\nmore/b.mov,b',
+        'List,,\nSource:,old,\n,,\n PATH , Asset,\n"Café, week 1.mp4", 007,\n,,\nmore/b.mov,b',
         'asset\tsource\tnote\r="007"\tCafe\u0301, week 1.mp4\ta;b\rb\tmore/b.mov\r',
         "asset;source\n007;Café, week 1.mp4\nasset;source\nb;more/b.mov\nb;more/b.mov\n",
     ],
