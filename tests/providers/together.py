@@ -40,8 +40,8 @@ def play(request, rigs, restart):
         _failures(outcomes)
         outcomes |= {key: threads.submit(next, steps) for key, steps in paused.items()}
         failed = _failures(outcomes)
-        if paused:
-            restart()
+        if paused and (restarted := threads.submit(restart)).exception():
+            return outcomes | dict.fromkeys(paused, restarted)
         for key in paused.keys() - failed:
             outcomes[key] = threads.submit(list, paused[key])
     return outcomes

@@ -1,0 +1,27 @@
+"""An adapter on its own, connected to a stand-in."""
+
+from contextlib import aclosing, asynccontextmanager
+
+from processors.media.geometry import Size
+from processors.providers.adapter import Footage, Order
+from processors.providers.catalog import adapter_with_secrets
+from processors.providers.line import Line
+from schemas.offers import DEFAULT_OFFERS
+from schemas.plans import make_plan
+from schemas.settings.root import Settings
+
+PHONE_CLIP = Footage(Size(1080, 1920), 30, has_sound=True)
+
+
+@asynccontextmanager
+async def connected(table):
+    assert table["base_url"].startswith("http://127.0.0.1:")
+    adapter = adapter_with_secrets(Settings.model_validate({"providers": {"p": table}}), "p")
+    async with aclosing(Line(60)) as line:
+        adapter.send = line.send
+        yield adapter
+
+
+def order(operation="text_to_video", sources=(), footage=PHONE_CLIP, **options):
+    plan = make_plan(operation, DEFAULT_OFFERS[operation], options)
+    return Order("key-1", operation, plan, options, sources, footage)

@@ -1,0 +1,85 @@
+import asyncio
+import time
+from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
+
+import pytest
+
+from processors.providers.budget import Budget, Urgency
+from processors.providers.calls import CallFailed, Reply
+from processors.providers.catalog import adapter_for
+from processors.providers.metrics import Call
+from processors.providers.provider import Account
+from schemas.settings.root import Settings
+
+
+async def take(budget, urgency=Urgency.NORMAL):
+    async with budget.turn(urgency):
+        return time.monotonic()
+
+
+def throttled(retry_after):
+    return CallFailed.of(Reply(429, {"Retry-After": retry_after}, b""))
+
+
+def account(share=1, **rates):
+    table = {"kind": "fal", "model": "a/b", **rates}
+    adapter = adapter_for(Settings.model_validate({"providers": {"p": table}}), "p")
+    return Account([adapter], lambda: share)
+
+
+async def test_a_process_keeps_to_its_share_of_the_rate():
+    budget, began = account(share=0.25, calls_per_second=400).calls, time.monotonic()
+    times = await asyncio.gather(*(take(budget) for _ in range(30)))
+    assert all(at - began >= number / 100 - 0.06 for number, at in enumerate(times))
+
+
+async def test_a_cancel_goes_before_polls_that_were_waiting():
+    budget = Budget(lambda: 1000, at_once=8)
+    budget.pause(0.05)
+    *polls, cancel = await asyncio.gather(
+        *(take(budget) for _ in range(20)), take(budget, Urgency.CANCEL)
+    )
+    assert cancel < min(polls)
+
+
+async def test_a_wait_that_is_given_up_leaves_its_place_free():
+    budget = Budget(lambda: 1000, at_once=1)
+    async with budget.turn(Urgency.NORMAL):
+        waiting = [asyncio.create_task(take(budget)) for _ in range(3)]
+        await asyncio.sleep(0)
+        assert budget.waiting == 3
+        waiting[0].cancel()
+    waiting[1].cancel()
+    await asyncio.wait(waiting, timeout=60)
+    assert waiting[2].result()
+    assert budget.waiting == 0
+
+
+async def test_retry_after_pauses_the_whole_account():
+    shared, began = account(), time.monotonic()
+    shared.heed(Call.STATUS, throttled("0.2"))
+    assert await take(shared.calls, Urgency.CANCEL) - began >= 0.2
+
+
+async def test_a_limit_on_submits_holds_up_no_cancel():
+    shared = account()
+    shared.heed(Call.SUBMIT, throttled("3600"))
+    submit = asyncio.create_task(take(shared.submits))
+    await asyncio.wait_for(take(shared.calls, Urgency.CANCEL), 60)
+    await asyncio.sleep(0)
+    assert submit.cancel()
+
+
+@pytest.mark.parametrize(
+    ("given", "seconds"),
+    [("7", 7), (" 1.5", 1.5), ("9" * 400, 3600), ("soon", None), ("-3", None), ("nan", None)],
+)
+def test_retry_after_in_seconds(given, seconds):
+    assert throttled(given).retry_after == seconds
+
+
+def test_retry_after_as_a_date():
+    later = format_datetime(datetime.now(UTC) + timedelta(minutes=30), usegmt=True)
+    assert 1500 < throttled(later).retry_after <= 1800
+    assert throttled("Thu, 01 Jan 1970 00:00:00 GMT").retry_after is None
