@@ -55,11 +55,12 @@ def _locate(data_dir: Path | None) -> tuple[str, str, bool]:
     url, token = (os.environ.get(f"ONETAKE_{name}", "").strip() for name in ("API_URL", "TOKEN"))
     if not (token.isascii() and token.isprintable()):
         fail("ONETAKE_TOKEN holds characters that no token has.")
-    file = (data_dir or _configured_data_dir()) / "stack.json"
-    if url and not (data_dir and file.exists()):
+    inherited = os.environ.get("ONETAKE_DATA_DIR")
+    if url and data_dir in (None, inherited and Path(inherited)):
         if not url.startswith(("http://", "https://")):
             fail("ONETAKE_API_URL must start with http:// or https://.")
         return url, token or fail("ONETAKE_API_URL is set, so set ONETAKE_TOKEN too."), False
+    file = (data_dir or _configured_data_dir()) / "stack.json"
     try:
         stack = json.loads(file.read_bytes())
     except PermissionError:
@@ -113,10 +114,14 @@ class Client:
 
     def jobs(self, conditions: Mapping[str, Any]) -> Iterator[Json]:
         """Every job that meets the conditions, newest first."""
+        return self.pages("/v1/jobs", "jobs", conditions)
+
+    def pages(self, path: str, field: str, conditions: Mapping[str, Any]) -> Iterator[Json]:
+        """What `field` holds, on every page of a list."""
         params = {"account": self.account, "limit": _PAGE, **conditions}
         while True:
-            page = self.get("/v1/jobs", **params)
-            yield from page["jobs"]
+            page = self.get(path, **params)
+            yield from page[field]
             if page["next"] is None:
                 return
             params["after"] = page["next"]

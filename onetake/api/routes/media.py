@@ -47,6 +47,8 @@ async def get_media(
     headers = {
         "ETag": _etag(file),
         "Accept-Ranges": "bytes",
+        # Lets a page on another site measure the bytes that it shipped.
+        "Timing-Allow-Origin": "*",
         "Cache-Control": (
             "public, max-age=31536000, immutable"
             if left is None

@@ -73,9 +73,7 @@ def list_tokens(
 ) -> None:
     """List tokens, without their secrets."""
     with connect(data_dir) as api:
-        found = (page := api.get("/v1/tokens", account=account))["tokens"]
-        while page["next"]:
-            found += (page := api.get("/v1/tokens", account=account, after=page["next"]))["tokens"]
+        found = list(api.pages("/v1/tokens", "tokens", {"account": account}))
     if as_json:
         print_json(found)
         return
