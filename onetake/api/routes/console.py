@@ -1,0 +1,50 @@
+"""Serves the web console's files. They hold no data: the page reads that from the API."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from fastapi import APIRouter, FastAPI, Response
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.types import Scope
+
+import onetake
+from onetake.api.dependencies import Api
+
+router = APIRouter(include_in_schema=False)
+
+_FOLDER = Path(onetake.__file__).parent / "console"
+# Checked at every load, so that an upgrade never mixes old modules with new ones.
+_REVALIDATE = {"Cache-Control": "no-cache"}
+
+
+class _Files(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(_REVALIDATE)
+        return response
+
+
+@router.api_route("/", methods=["GET", "HEAD"])
+async def console(api: Api) -> Response:
+    # Media links carry the public address, even for a page that was opened at another.
+    public = urlsplit(api.settings.api.public_url or "")
+    media = "'self'" + (f" {public.scheme}://{public.netloc}" if public.netloc else "")
+    policy = (
+        "default-src 'none'",
+        "script-src 'self'",
+        "style-src 'self'",
+        "connect-src 'self'",
+        f"img-src {media} blob:",
+        f"media-src {media} blob:",
+        "base-uri 'none'",
+        "form-action 'none'",
+        "frame-ancestors 'none'",
+        "require-trusted-types-for 'script'",
+    )
+    headers = {**_REVALIDATE, "Content-Security-Policy": "; ".join(policy)}
+    return FileResponse(_FOLDER / "index.html", headers=headers)
+
+
+def mount(app: FastAPI) -> None:
+    app.mount("/console", _Files(directory=_FOLDER))

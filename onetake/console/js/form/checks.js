@@ -1,0 +1,91 @@
+// What is wrong with a draft, by the API's names for the fields. The server checks it all again.
+
+import { bytes, counted, duration, either } from "../units.js";
+import { nameOf } from "../words.js";
+import { choicesFor, isStill, offerIn } from "./offers.js";
+import { filesUsed, isSeconds, readJson, readSeconds } from "./request.js";
+
+const withdrawn = (word) => `${nameOf(word)} is no longer offered. Choose another.`;
+
+/** Inputs that are wrong. */
+export function faultsOf({ inputs, capabilities }) {
+  const { workflow, operation, offer, options } = inputs;
+  const faults = { source: offer?.inputs && sourceFault(inputs) };
+  if (!capabilities.workflows[workflow]) faults.workflow = withdrawn(workflow);
+  else if (offerIn(capabilities, workflow, operation) === undefined) {
+    faults.operation = operation ? withdrawn(operation) : "Choose an operation.";
+  }
+  if (!offer && !readJson(inputs.json)) faults.options = 'Give a JSON object, such as {"a": 1}.';
+  for (const [name, text] of Object.entries(offer ? options : {})) {
+    faults[`options.${name}`] = text.trim() && optionFault(inputs, name, text);
+  }
+  return present(faults);
+}
+
+/** Inputs that are missing, which is no fault until the user submits. */
+export function gapsOf({ inputs, capabilities, blobs }) {
+  const lost = filesUsed(inputs).find((file) => !file.source && !blobs.has(file.id));
+  const needsId = capabilities.workflows[inputs.workflow]?.needs_remote_id;
+  const needsPrompt = inputs.offer && inputs.operation === "text_to_video";
+  return present({
+    source: lost
+      ? `Choose ${lost.name} again.`
+      : inputs.offer?.inputs && !inputs.files.length && "Choose a file.",
+    "options.prompt":
+      needsPrompt && !inputs.options.prompt?.trim() && "Describe the video to make.",
+    remote_id: needsId && !inputs.remoteId.trim() && "Give the provider's id for the work.",
+  });
+}
+
+/** Everything to mark on the form, the server's last refusal included. */
+export function marksOf(draft) {
+  const { error, incomplete } = draft.setback;
+  const refused = Object.fromEntries((error?.errors ?? []).map((e) => [e.field, e.message]));
+  return { ...refused, ...(incomplete && gapsOf(draft)), ...faultsOf(draft) };
+}
+
+export const needsNormalizing = ({ format }, { containers }) =>
+  Boolean(format) &&
+  format !== "unknown" &&
+  !isStill(format) &&
+  !containers.includes(format) &&
+  containers.includes("mp4");
+
+const present = (faults) => Object.fromEntries(Object.entries(faults).filter(([, fault]) => fault));
+
+function sourceFault({ files, offer: { inputs: limits } }) {
+  if (files.length > limits.max_files) {
+    return `This operation takes ${counted(limits.max_files, "file")}. Remove the others.`;
+  }
+  return files.map((file) => fileFault(file, limits)).find(Boolean);
+}
+
+function fileFault(file, limits) {
+  const { name, format, size, seconds, width, height } = file;
+  if (size === 0) return `${name} is empty. Check that it plays, then choose it again.`;
+  if (format && !limits.containers.includes(format)) {
+    const kind = format === "unknown" ? "not a kind of file that we know" : format.toUpperCase();
+    const taken = either(limits.containers.map((each) => each.toUpperCase()));
+    return `${name} is ${kind}. This operation takes ${taken}.`;
+  }
+  if (size > limits.max_bytes) return `${name} is larger than ${bytes(limits.max_bytes)}.`;
+  if (seconds > limits.max_seconds)
+    return `${name} is longer than ${duration(limits.max_seconds)}.`;
+  if (width * height > limits.max_pixels) return `${name} has too high a resolution.`;
+  return null;
+}
+
+function optionFault({ offer, files }, name, text) {
+  if (!offer.options.includes(name)) return "This choice is no longer offered.";
+  const choices = choicesFor(offer, name);
+  if (choices) return !choices.includes(text) && withdrawn(text);
+  if (!isSeconds(name)) return null;
+  const seconds = readSeconds(text);
+  if (Number.isNaN(seconds)) return "Give seconds, such as 12.5, or a time, such as 1:30.";
+  if (name !== "duration_seconds") {
+    const length = files[0]?.seconds;
+    return seconds >= length && `The video is only ${duration(length)} long.`;
+  }
+  const { min_seconds: least, max_seconds: most } = offer.duration;
+  return (seconds < least || seconds > most) && `Choose ${least} to ${most} seconds.`;
+}

@@ -1,0 +1,95 @@
+// A job being written. Its idempotency key is made with it, and both survive a reload.
+
+import { get } from "../api.js";
+import { redraw } from "../screen.js";
+import { session } from "../session.js";
+import { forThisTab } from "../stored.js";
+import { choicesFor, defaultFor, offerIn } from "./offers.js";
+
+const open = new Map();
+
+// `crypto.randomUUID` is missing from pages served over plain HTTP.
+export const newKey = () =>
+  Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(36)).join("-");
+
+export class Draft {
+  /** Loaded from the API; the inputs are checked against it. */
+  capabilities = null;
+  /** The chosen files' contents, by id. A reload loses them. */
+  blobs = new Map();
+  /** Of the submission under way: its phase, and how to stop it. */
+  work = null;
+  /** Why the last submission stopped: an `error`, an open `duplicate`, or `incomplete`. */
+  setback = {};
+
+  /** The draft of this name, which is begun with `seed` unless it exists. */
+  static named(name = "new", seed = {}) {
+    const place = `draft:${session.caller.account}:${name}`;
+    if (!open.has(place)) open.set(place, new Draft(name, place, seed));
+    open.get(place).save();
+    return open.get(place);
+  }
+
+  constructor(name, place, seed) {
+    const blank = { key: newKey(), options: {}, files: [], asset: "", remoteId: "", json: "" };
+    Object.assign(this, { name, place, inputs: forThisTab.get(place) ?? { ...blank, ...seed } });
+  }
+
+  save(changes = {}) {
+    Object.assign(this.inputs, changes);
+    // A late reply must not bring back a draft that has become a job, and its key with it.
+    if (open.get(this.place) === this) forThisTab.set(this.place, this.inputs);
+    redraw();
+  }
+
+  edit(changes) {
+    this.setback = {};
+    this.save(changes);
+  }
+
+  editOption(name, value) {
+    const { [name]: _, ...others } = this.inputs.options;
+    this.edit({ options: value === undefined ? others : { ...others, [name]: value } });
+  }
+
+  discard() {
+    open.delete(this.place);
+    forThisTab.remove(this.place);
+    this.blobs.forEach(({ url }) => URL.revokeObjectURL(url));
+  }
+
+  /** Choices that the new operation also offers are kept. */
+  choose(workflow, operation) {
+    const { operations, default_operation } = this.capabilities.workflows[workflow];
+    operation ??= [this.inputs.operation, default_operation, ...Object.keys(operations)].find(
+      (name) => Object.hasOwn(operations, name),
+    );
+    const offer = offerIn(this.capabilities, workflow, operation);
+    const stillOffered = ([name, value]) =>
+      offer?.options.includes(name) && (choicesFor(offer, name)?.includes(value) ?? true);
+    const options = Object.fromEntries(Object.entries(this.inputs.options).filter(stillOffered));
+    this.edit({ workflow, operation, options });
+    this.#follow();
+  }
+
+  async loadCapabilities() {
+    this.adopt(await get("v1/capabilities", { account: this.inputs.account }));
+    return this.capabilities;
+  }
+
+  /** A new document changes no input. Those that it no longer allows fail their checks. */
+  adopt(capabilities) {
+    this.capabilities = capabilities;
+    const [first] = Object.keys(capabilities.workflows);
+    if (this.inputs.workflow) this.#follow();
+    else if (first) this.choose(first);
+  }
+
+  // The offer is kept with the draft, so that its fields can still be drawn if it is withdrawn.
+  #follow() {
+    const offer = offerIn(this.capabilities, this.inputs.workflow, this.inputs.operation);
+    if (offer === undefined) return;
+    const defaults = (offer?.options ?? []).map((name) => [name, defaultFor(offer, name)]);
+    this.save({ offer, options: { ...Object.fromEntries(defaults), ...this.inputs.options } });
+  }
+}

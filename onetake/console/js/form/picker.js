@@ -1,0 +1,117 @@
+// The file field, and the offer to normalize a clip that the operation does not take.
+
+import { h } from "../dom.js";
+import { icon } from "../icons.js";
+import { focusOn } from "../screen.js";
+import { session } from "../session.js";
+import { bytes, duration, either, joined } from "../units.js";
+import { button, notice } from "../widgets.js";
+import { needsNormalizing } from "./checks.js";
+import { describedBy, notes } from "./controls.js";
+import { addFiles, removeFile } from "./files.js";
+import { extensionsOf, normalizerFor, takesStills } from "./offers.js";
+
+export function filePicker(draft, fault) {
+  const { offer, files } = draft.inputs;
+  const limits = offer?.inputs;
+  if (offer && !limits) return null;
+  const several = !limits || limits.max_files > 1;
+  const field = { id: "source", fault, hint: limits && limitsText(limits) };
+  const chosen = (event) => {
+    if (event.target.files.length) addFiles(draft, [...event.target.files], several);
+    event.target.value = "";
+  };
+  const invitation = several ? "Add files" : files.length ? "Choose another file" : "Choose a file";
+  return h(
+    "div.field",
+    h(
+      "label",
+      { for: "source" },
+      limits ? (takesStills(limits) ? "Photos" : "Video") : "Files, if any",
+    ),
+    h(
+      "ul.files",
+      files.map((file) => fileRow(draft, file)),
+    ),
+    h(
+      "div.drop",
+      { class: files.length > 0 && "compact" },
+      icon("upload"),
+      h("span", h("strong", invitation), several ? " or drop them here" : " or drop it here"),
+      // It covers the zone unseen, so that the browser itself handles clicks, keys and drops.
+      h("input", {
+        id: "source",
+        type: "file",
+        multiple: several,
+        accept: limits && accepted(limits),
+        onchange: chosen,
+        ...describedBy(field),
+      }),
+    ),
+    notes(field),
+    limits && files.length === 1 && needsNormalizing(files[0], limits) && normalizeOffer(draft),
+  );
+}
+
+// Other videos can be chosen too, so that they get the offer to normalize.
+const accepted = (limits) =>
+  [
+    ...limits.containers.flatMap(extensionsOf).map((extension) => `.${extension}`),
+    ...(takesStills(limits) ? [] : ["video/*"]),
+  ].join(",");
+
+const limitsText = (limits) =>
+  joined(
+    either(limits.containers.map((format) => format.toUpperCase())),
+    limits.max_files > 1 && `up to ${limits.max_files} files`,
+    `up to ${bytes(Math.min(limits.max_bytes, session.caller.max_upload_bytes))}`,
+    !takesStills(limits) && `up to ${duration(limits.max_seconds)}`,
+  );
+
+function fileRow(draft, file) {
+  const lost = !file.source && !draft.blobs.has(file.id);
+  const details = joined(
+    file.size !== undefined && bytes(file.size),
+    file.seconds && duration(file.seconds),
+    file.width && `${file.width} × ${file.height}`,
+    file.source && "uploaded",
+  );
+  const remove = () => {
+    removeFile(draft, file);
+    focusOn("#source");
+  };
+  return h(
+    "li",
+    icon(lost ? "warn" : "film"),
+    h(
+      "span",
+      h("strong.clipped", file.name),
+      h("small", lost ? "Choose this file again. What was uploaded of it is kept." : details),
+    ),
+    h(
+      "button.icon-button",
+      { type: "button", "aria-label": `Remove ${file.name}`, onclick: remove },
+      icon("close"),
+    ),
+  );
+}
+
+function normalizeOffer(draft) {
+  const { workflow, operation, options, files } = draft.inputs;
+  const normalizer = normalizerFor(draft.capabilities, files[0].format, workflow);
+  if (!normalizer) {
+    const detail = "This account cannot convert it here. Export it as MP4 and choose that.";
+    return notice("info", "This clip needs converting", detail);
+  }
+  const accept = () => {
+    draft.save({ then: { workflow, operation, options } });
+    draft.choose(normalizer, "normalize");
+    focusOn("#submit");
+  };
+  return notice(
+    "info",
+    "This clip needs converting first",
+    "We can make an MP4 copy and leave your original as it is. Your choices carry over to the copy.",
+    button("Normalize it first", accept),
+  );
+}

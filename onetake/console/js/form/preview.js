@@ -1,0 +1,34 @@
+// The chosen file, framed as the result will be.
+
+import { h } from "../dom.js";
+import { icon } from "../icons.js";
+import { isStill } from "./offers.js";
+import { filesUsed, readSeconds } from "./request.js";
+
+export function preview({ inputs, blobs }) {
+  const { aspect_ratio: ratio, fit, start_seconds, at_seconds } = inputs.options;
+  const [file] = filesUsed(inputs);
+  const url = file?.width && blobs.get(file.id)?.url;
+  const ownRatio = url ? `${file.width} / ${file.height}` : "16 / 9";
+  const at = readSeconds(start_seconds ?? at_seconds ?? "") || 0;
+  const media = () =>
+    isStill(file.format)
+      ? h("img", { src: url, alt: "The first photo" })
+      : h("video", {
+          src: `${url}#t=${at}`,
+          controls: true,
+          playsinline: true,
+          "aria-label": "Preview",
+        });
+  return h(
+    "div.stage",
+    h(
+      "div.frame",
+      {
+        class: ratio && fit !== "pad" && "cropped",
+        style: `--ratio: ${ratio?.replace(":", "/") ?? ownRatio}`,
+      },
+      url ? media() : h("span.blank", icon("film"), file ? "No preview here" : "Preview"),
+    ),
+  );
+}

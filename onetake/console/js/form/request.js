@@ -1,0 +1,70 @@
+// Between a draft's inputs, which are text as typed, and the body of a submission.
+
+import { formatByName } from "./offers.js";
+
+export const isSeconds = (option) => option.endsWith("_seconds");
+
+/** "90", "1.5", "1,5", "12 s" or "1:30". NaN for anything else. */
+export function readSeconds(text) {
+  const plain = text
+    .trim()
+    .replace(/\s*s$/i, "")
+    .replace(/,(?=\d{1,2}$)/, ".");
+  if (!/^(\d+:){0,2}(\d+\.?\d*|\.\d+)$/.test(plain)) return NaN;
+  return plain.split(":").reduce((seconds, part) => seconds * 60 + Number(part), 0);
+}
+
+/** The options of an operation that onetake does not check. Undefined unless they are an object. */
+export function readJson(text) {
+  try {
+    const options = JSON.parse(text.trim() || "{}");
+    return options?.constructor === Object ? options : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** An operation that takes no file leaves the chosen ones aside, for when the user turns back. */
+export const filesUsed = ({ offer, files }) => (offer && !offer.inputs ? [] : files);
+
+export function bodyOf({ inputs, capabilities }) {
+  const sources = filesUsed(inputs).map((file) => file.source);
+  const typed = Object.entries(inputs.options)
+    .filter(([, text]) => text.trim())
+    .map(([name, text]) => [name, isSeconds(name) ? readSeconds(text) : text]);
+  return {
+    workflow: inputs.workflow,
+    operation: inputs.operation,
+    source: sources.length > 1 ? sources : sources[0],
+    options: inputs.offer ? Object.fromEntries(typed) : readJson(inputs.json),
+    asset: inputs.asset.trim() || undefined,
+    remote_id: inputs.remoteId.trim() || undefined,
+    retry_of: inputs.retryOf,
+    capability_version: capabilities.version,
+  };
+}
+
+/** A file that is already in storage. */
+export const storedFile = (source, name) => ({
+  id: source,
+  name,
+  source,
+  format: formatByName(source),
+});
+
+/** The inputs that would ask for this job again. */
+export function inputsOf(job) {
+  const sources = [job.source ?? []].flat();
+  const options = Object.entries(job.options).filter(([, value]) => value !== null);
+  const nameAt = (index) =>
+    sources.length > 1 ? `Uploaded file ${index + 1}` : "The uploaded file";
+  return {
+    account: job.account ?? undefined,
+    workflow: job.workflow,
+    operation: job.operation ?? undefined,
+    options: Object.fromEntries(options.map(([name, value]) => [name, String(value)])),
+    json: options.length ? JSON.stringify(job.options, null, 2) : "",
+    asset: job.asset ?? "",
+    files: sources.map((source, index) => ({ ...storedFile(source, nameAt(index)), id: index })),
+  };
+}

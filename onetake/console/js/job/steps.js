@@ -1,0 +1,93 @@
+// What the user can do next. Every ending has a step.
+
+import { jobPath, persistently, post } from "../api.js";
+import { confirmed } from "../dialog.js";
+import { inputsOf } from "../form/request.js";
+import { continueWithCopy, offerNormalizing, openDraft, retryDraft } from "../form/remedies.js";
+import { submit } from "../form/submission.js";
+import { downloadUrl, pictureFor, videoIn } from "../media.js";
+import { go, links } from "../routes.js";
+import { mayWrite, session } from "../session.js";
+import { forThisTab } from "../stored.js";
+import { button, linkButton } from "../widgets.js";
+import { cancelUnconfirmed, nameOf } from "../words.js";
+
+// Endings that the same request would only meet again.
+const FILE_AT_FAULT = /^(source_|not_media|no_video|unsupported_input|too_many_pixels)/;
+const CHOICES_AT_FAULT =
+  /^(invalid_|unknown_workflow|unsupported_operation|time_out_of_range|content_filtered|provider_refused|output_too_large)/;
+
+export function nextSteps(watch, action) {
+  const job = watch.data;
+  const step = (label, work, kind) =>
+    button(label, () => action.run(work), { kind, busy: action.busy });
+  if (job.state === "succeeded") return afterSuccess(job);
+  if (!mayWrite()) return job.ended && linkButton("See all jobs", links.jobs());
+  if (!job.ended) return step("Cancel job", () => cancel(watch));
+  const change = (label, kind) =>
+    step(label, async () => (await mayRepeat(job)) && openDraft(retryDraft(job)), kind);
+  const again = (kind) => step("Try again", () => tryAgain(job), kind);
+  const close =
+    session.caller.operator &&
+    cancelUnconfirmed(job) &&
+    step("Mark as stopped", () =>
+      closeCancel(job).then((closed) => closed && watch.accept(closed)),
+    );
+  if (job.code === "needs_normalizing")
+    return step("Normalize it first", () => normalize(job), "primary");
+  if (FILE_AT_FAULT.test(job.code)) return [change("Choose another file", "primary"), again()];
+  if (CHOICES_AT_FAULT.test(job.code)) return [change("Change the choices", "primary"), again()];
+  return [again("primary"), change("Change the choices"), close];
+}
+
+function afterSuccess(job) {
+  const file = videoIn(job.outputs) ?? pictureFor(job.outputs, Infinity);
+  const then = job.outputs[0]?.source && forThisTab.get(`then:${job.job_id}`);
+  return [
+    then &&
+      button(`Go on to: ${nameOf(then.operation)}`, () => continueWithCopy(job, then), {
+        kind: "primary",
+      }),
+    file && linkButton("Download", downloadUrl(file), !then && "primary"),
+    job.asset && linkButton("Open in library", links.asset(job.asset, job.account)),
+    mayWrite() && linkButton("Start another", links.form()),
+  ];
+}
+
+// The answer is the job's one ending, which is another if the work ended first.
+async function cancel(watch) {
+  watch.accept(await persistently(() => post(`${jobPath(watch.data.job_id)}/cancel`)));
+}
+
+async function mayRepeat(job) {
+  const mayRun =
+    job.executor !== "local" && (cancelUnconfirmed(job) || job.code === "submit_unknown");
+  const detail =
+    "The first job's work may still be running, so it could be done and paid for twice.";
+  return !mayRun || confirmed("Start the work again?", detail, "Go on");
+}
+
+async function tryAgain(job) {
+  if (!(await mayRepeat(job))) return;
+  const draft = retryDraft(job);
+  const started = await submit(draft);
+  if (started) go(links.job(started.job_id));
+  else openDraft(draft);
+}
+
+function normalize(job) {
+  const { account, asset, workflow, operation, options, files } = inputsOf(job);
+  return offerNormalizing(files[0].source, {
+    account,
+    asset,
+    then: { workflow, operation, options },
+  });
+}
+
+/** Resolves to the job, or to null if the operator turned back. */
+export async function closeCancel(job) {
+  const detail =
+    "Do this once you have checked that the work has stopped. It is recorded in the job's history.";
+  if (!(await confirmed("Mark the work as stopped?", detail, "Mark as stopped"))) return null;
+  return post(`v1/operator/jobs/${encodeURIComponent(job.job_id)}/close-cancel`);
+}

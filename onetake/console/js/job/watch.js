@@ -1,0 +1,75 @@
+// The latest that the server has said of one job. Nothing here is guessed, and nothing goes back.
+
+import { get, jobPath } from "../api.js";
+import { redraw } from "../screen.js";
+import { session } from "../session.js";
+import { forThisTab } from "../stored.js";
+import { pause } from "../tasks.js";
+import { cancelUnconfirmed } from "../words.js";
+import { events } from "./events.js";
+
+const RECONNECT_SECONDS = 1;
+const LONGEST_PAUSE_SECONDS = 10;
+
+/** An id can be used again once its job has been dropped, and revisions then start afresh. */
+export const later = (known, heard) =>
+  known?.uploaded_at === heard.uploaded_at && known.revision > heard.revision ? known : heard;
+
+export class Watch {
+  error = null;
+  live = false;
+  #path;
+  #place = `watched:${session.caller.account}`;
+  #leaving;
+  #turn = new AbortController();
+
+  constructor(jobId, signal) {
+    const remembered = forThisTab.get(this.#place);
+    this.data = remembered?.job_id === jobId ? remembered : null;
+    this.#path = jobPath(jobId);
+    this.#leaving = signal;
+    // A browser has six connections to a host, and tabs in the background must not hold them all.
+    const follow = () => (document.hidden ? this.#turn.abort() : this.reload());
+    document.addEventListener("visibilitychange", follow, { signal });
+    this.reload();
+  }
+
+  accept(job) {
+    this.data = later(this.data, job);
+    forThisTab.set(this.#place, this.data);
+    this.#update({ error: null });
+  }
+
+  reload() {
+    this.#turn.abort();
+    this.#turn = new AbortController();
+    const signal = AbortSignal.any([this.#leaving, this.#turn.signal]);
+    this.#follow(signal).catch((error) => signal.aborted || this.#update({ error, live: false }));
+  }
+
+  async #follow(signal) {
+    for (let wait = RECONNECT_SECONDS; ; wait = Math.min(2 * wait, LONGEST_PAUSE_SECONDS)) {
+      try {
+        this.accept(await get(this.#path, {}, { signal }));
+        if (!this.data.ended && !document.hidden) {
+          const opened = () => this.#update({ live: true });
+          const stream = events(`${this.#path}/events`, this.data.revision, signal, opened);
+          for await (const job of stream) this.accept(job);
+          wait = RECONNECT_SECONDS;
+        }
+        // The stream closes at the ending, so whether the work has stopped is asked for.
+        if (this.data.ended && !cancelUnconfirmed(this.data)) return;
+      } catch (error) {
+        if (signal.aborted || !(error.passing || error.status === 429)) throw error;
+        this.error = error;
+      }
+      this.#update({ live: false });
+      await pause(wait, signal);
+    }
+  }
+
+  #update(changes) {
+    Object.assign(this, changes);
+    redraw();
+  }
+}

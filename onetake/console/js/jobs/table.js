@@ -1,0 +1,63 @@
+// Jobs in rows: a table on a wide screen, and a list on a phone.
+
+import { h } from "../dom.js";
+import { thumbnail } from "../media.js";
+import { links } from "../routes.js";
+import { session } from "../session.js";
+import { duration, joined, secondsBetween } from "../units.js";
+import { badge, stateBadge, time } from "../widgets.js";
+import { cancelUnconfirmed, jobTitle, nameOf } from "../words.js";
+
+const took = (job) => job.ended && duration(secondsBetween(job.uploaded_at, job.history.at(-1).at));
+
+/** `last` replaces the last column, as a heading and a function of the job. */
+export function jobTable(jobs, [lastHeading, lastCell] = ["Took", took]) {
+  const row = (job) =>
+    h(
+      "tr",
+      { key: job.job_id },
+      h(
+        "td",
+        h(
+          "a.job-link",
+          { href: links.job(job.job_id) },
+          thumbnail(job.outputs, 128),
+          h(
+            "span",
+            h("strong.clipped", jobTitle(job)),
+            h(
+              "small.clipped",
+              joined(
+                nameOf(job.workflow),
+                session.caller.operator && job.account,
+                job.job_id.slice(0, 12),
+              ),
+            ),
+          ),
+        ),
+      ),
+      h(
+        "td",
+        h(
+          "div.badges",
+          stateBadge(job),
+          job.stalled && badge("warn", "Stalled"),
+          cancelUnconfirmed(job) && badge("warn", "May be running"),
+        ),
+      ),
+      h("td.muted", time(job.uploaded_at)),
+      h("td.figure", lastCell(job)),
+    );
+  const headings = ["Job", "State", "Submitted", lastHeading];
+  return h(
+    "table.jobs",
+    h(
+      "thead",
+      h(
+        "tr",
+        headings.map((text) => h("th", text)),
+      ),
+    ),
+    h("tbody", jobs.map(row)),
+  );
+}

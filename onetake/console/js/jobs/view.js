@@ -1,0 +1,119 @@
+// The jobs that a filter finds, newest first. The filter is in the address, so it can be shared.
+
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { later } from "../job/watch.js";
+import { go, links } from "../routes.js";
+import { mayWrite, session } from "../session.js";
+import { Action, Resource } from "../tasks.js";
+import {
+  button,
+  empty,
+  failureOf,
+  linkButton,
+  loaded,
+  notice,
+  pageHeader,
+  pager,
+  select,
+  textFilter,
+  workflowSelect,
+} from "../widgets.js";
+import { nameOf, OPEN_STATES, STATES } from "../words.js";
+import { actOnAll } from "./bulk.js";
+import { jobTable } from "./table.js";
+
+const REFRESH_SECONDS = 3;
+
+const SHOWN = new Map([
+  ["", { label: "Any", filter: {} }],
+  ["open", { label: "Not ended", filter: { state: OPEN_STATES } }],
+  ...STATES.map((state) => [state, { label: nameOf(state), filter: { state: [state] } }]),
+  ["late", { label: "Out of time", filter: { code: "client_deadline" } }],
+  ["stalled", { label: "Stalled", filter: { stalled: true } }],
+  ["unconfirmed", { label: "Cancel unconfirmed", filter: { unconfirmed: true } }],
+]);
+
+const AGES = new Map([
+  ["", { label: "Any time", filter: {} }],
+  ["hour", { label: "In the last hour", filter: { newer_than: 3600 } }],
+  ["day", { label: "In the last day", filter: { newer_than: 86400 } }],
+  ["over-hour", { label: "Over an hour ago", filter: { older_than: 3600 } }],
+  ["over-day", { label: "Over a day ago", filter: { older_than: 86400 } }],
+]);
+
+const choicesOf = (options) => [...options].map(([value, { label }]) => [value, label]);
+
+export function jobsView({ after, ...chosen }, signal) {
+  const { state, age, workflow, account, asset } = chosen;
+  const filter = {
+    ...SHOWN.get(state)?.filter,
+    ...AGES.get(age)?.filter,
+    workflow,
+    account,
+    asset,
+  };
+  const read = async (before) => {
+    const page = await get("v1/jobs", { ...filter, after });
+    const known = new Map(before?.jobs.map((job) => [job.job_id, job]));
+    return { ...page, jobs: page.jobs.map((job) => later(known.get(job.job_id), job)) };
+  };
+  const page = new Resource(read, { signal, everySeconds: REFRESH_SECONDS });
+  const offered = new Resource(() => get("v1/capabilities"));
+  const remedy = new Action();
+  let report = null;
+
+  const remedyButton = (label, name) => {
+    const run = async () => {
+      report = await actOnAll(name, filter);
+      page.reload();
+    };
+    return button(label, () => remedy.run(run), { busy: remedy.busy });
+  };
+  const narrow = (name) => (value) => go(links.jobs({ ...chosen, [name]: value }));
+  const list = ({ jobs, next }) => [
+    jobs.length ? h("div.card.flush", jobTable(jobs)) : nothing(Object.keys(chosen).length > 0),
+    pager(
+      after && links.jobs(chosen),
+      next && links.jobs({ ...chosen, after: next }),
+      "Older jobs",
+    ),
+  ];
+  const { operator } = session.caller;
+  return () => [
+    pageHeader(
+      "Jobs",
+      operator ? "Every account's jobs, newest first." : "Your jobs, newest first.",
+      operator &&
+        mayWrite() && [
+          remedyButton("Cancel matching…", "cancel"),
+          remedyButton("Retry matching…", "retry"),
+        ],
+    ),
+    h(
+      "div.filters",
+      select("State", state, choicesOf(SHOWN), narrow("state")),
+      workflowSelect(offered.data, workflow, narrow("workflow")),
+      select("Submitted", age, choicesOf(AGES), narrow("age")),
+      textFilter("Asset", asset, "Exact name", narrow("asset")),
+      operator && textFilter("Account", account, "Exact name", narrow("account")),
+    ),
+    failureOf(remedy) || (report && notice("info", report.title, report.detail)),
+    loaded(page, list),
+  ];
+}
+
+const nothing = (filtered) =>
+  filtered
+    ? empty(
+        "jobs",
+        "No job matches",
+        "Try a wider filter.",
+        linkButton("Show all jobs", links.jobs()),
+      )
+    : empty(
+        "jobs",
+        "No jobs yet",
+        "Each job appears here as soon as it is submitted.",
+        mayWrite() && linkButton("Start a job", links.form(), "primary"),
+      );

@@ -1,0 +1,136 @@
+// Shows a result or an original, and offers a way on where this device cannot.
+
+import { h } from "./dom.js";
+import { isStill } from "./form/offers.js";
+import { offerNormalizing } from "./form/remedies.js";
+import { icon } from "./icons.js";
+import { redraw } from "./screen.js";
+import { mayWrite } from "./session.js";
+import { Action } from "./tasks.js";
+import { bytes, duration, joined } from "./units.js";
+import { button, failureOf, notice } from "./widgets.js";
+
+// From the most widely read to the most compact.
+const PICTURES = ["jpeg", "png", "webp", "avif"];
+
+export const isPicture = ({ format }) => isStill(format) || PICTURES.includes(format);
+
+// An unchecked output may lie on another host, from which the console loads nothing.
+const isOurs = (url) => Boolean(url) && new URL(url).pathname.includes("/v1/media/");
+
+export const downloadUrl = ({ url }) => (isOurs(url) ? `${url}?download=true` : url);
+
+/** The picture that best fills this many pixels, in the most widely read format that has one. */
+export function pictureFor(files, width) {
+  const pictures = files.filter((file) => isPicture(file) && isOurs(file.url));
+  const format = PICTURES.find((each) => pictures.some((file) => file.format === each));
+  const sized = pictures.filter((file) => file.format === format).sort((a, b) => a.width - b.width);
+  return sized.find((file) => file.width >= width) ?? sized.at(-1);
+}
+
+export const videoIn = (files) => files.find((file) => !isPicture(file) && isOurs(file.url));
+
+export function thumbnail(files, width) {
+  const picture = pictureFor(files, width);
+  return h(
+    "span.thumbnail",
+    picture ? h("img", { src: picture.url, alt: "", loading: "lazy" }) : icon("film"),
+  );
+}
+
+export const fileList = (files) =>
+  h(
+    "ul.files",
+    files.map((file, index) => {
+      const name = joined(
+        file.label ?? file.format?.toUpperCase() ?? `File ${index + 1}`,
+        file.width && `${file.width} × ${file.height}`,
+      );
+      const details = joined(
+        file.bytes && bytes(file.bytes),
+        file.duration_seconds && duration(file.duration_seconds),
+      );
+      return h(
+        "li",
+        h("span", h("strong", name), h("small", file.url ? details : "Kept outside onetake")),
+        file.url &&
+          h(
+            "a.icon-button",
+            { href: downloadUrl(file), "aria-label": `Download ${name}` },
+            icon("download"),
+          ),
+      );
+    }),
+  );
+
+/** Remembers which files this device has failed to show. */
+export class Viewer {
+  #failures = new Map();
+  #converting = new Action();
+
+  /** `refresh` fetches new links, for those that have expired. */
+  constructor(refresh) {
+    this.refresh = refresh;
+  }
+
+  draw(files, { account, poster } = {}) {
+    const file = videoIn(files) ?? pictureFor(files, Infinity);
+    if (!file) return null;
+    if (this.#failures.has(file.url)) return this.#recovery(file, account ?? undefined);
+    const failed = () => this.#diagnose(file.url);
+    const shared = { key: file.url, src: file.url, onerror: failed };
+    // A device that can decode only the sound plays that, and reports no error.
+    const onloadedmetadata = (event) => event.target.videoWidth || failed();
+    const playing = {
+      controls: true,
+      playsinline: true,
+      preload: "metadata",
+      poster,
+      onloadedmetadata,
+    };
+    return h(
+      "div.stage",
+      isPicture(file)
+        ? h("img", { ...shared, alt: "The picture" })
+        : h("video", { ...shared, ...playing, "aria-label": "The video" }),
+    );
+  }
+
+  // Browsers give one error alike for a file that they cannot fetch and one that they cannot decode.
+  async #diagnose(url) {
+    const fetched = await fetch(url, { method: "HEAD", cache: "no-store" }).then(
+      (reply) => reply.ok,
+      () => false,
+    );
+    this.#failures.set(url, fetched ? "undecodable" : "unfetched");
+    redraw();
+  }
+
+  #recovery(file, account) {
+    if (this.#failures.get(file.url) === "unfetched") {
+      const again = () => {
+        this.#failures.delete(file.url);
+        this.refresh();
+      };
+      return notice(
+        "warn",
+        "The file could not be loaded",
+        "Check your connection.",
+        button("Load it again", again),
+      );
+    }
+    const convertible = file.source && !isPicture(file) && mayWrite();
+    const convert = () => this.#converting.run(() => offerNormalizing(file.source, { account }));
+    return h(
+      "div.stack",
+      notice(
+        "warn",
+        `This device cannot ${isPicture(file) ? "show this picture" : "play this video"}`,
+        "It may open in another app, or on another device.",
+        h("a.button", { href: downloadUrl(file) }, "Download it"),
+        convertible && button("Make a compatible copy", convert, { busy: this.#converting.busy }),
+      ),
+      failureOf(this.#converting),
+    );
+  }
+}
