@@ -68,7 +68,7 @@ ALERTS = (
     Alert(
         "OnetakeJobsStalled",
         "warning",
-        "{{ $value }} {{ $labels.workflow }} jobs have stopped moving in {{ $labels.state }}.",
+        "{{ $labels.workflow }} jobs have stopped moving in {{ $labels.state }}: {{ $value }}.",
         "sum by (workflow, state) (onetake_stalled_jobs) > 0",
     ),
     Alert(
@@ -178,6 +178,12 @@ ALERTS = (
         "warning",
         "{{ $labels.provider }} throttles {{ $value | humanizePercentage }} of our calls.",
         _share_above(0.1, _CALLS + '{result="throttled"}', _CALLS, "10m", by="provider"),
+    ),
+    Alert(
+        "OnetakeWebhookBehind",
+        "warning",
+        "{{ $labels.endpoint }} has not taken a delivery of {{ $value | humanizeDuration }} ago.",
+        "max by (endpoint) (onetake_webhook_oldest_pending_seconds) > 900",
     ),
     Alert(
         "OnetakePagesOverBudget",

@@ -70,6 +70,7 @@ _TABLE = 'onetake_role_live{role="table", instance="a"}'
 _SLO = 'onetake_role_live{role="slo", instance="b"}'
 _WORKER = 'onetake_role_live{role="worker", instance="c"}'
 _PROGRESS = 'onetake_role_last_progress_timestamp_seconds{role="table", instance="a"}'
+_WEBHOOK_AGE = 'onetake_webhook_oldest_pending_seconds{endpoint="e"}'
 _LATENESS = "onetake_deadline_lateness_seconds"
 
 
@@ -175,6 +176,7 @@ CASES = (
     _fifth_is_a_share(
         "OnetakeProviderThrottling", _calls("throttled"), _calls("ok"), _P, over=44, under=46
     ),
+    Case("OnetakeWebhookBehind", 2, {_WEBHOOK_AGE: "0 900 901"}, {"endpoint": "e"}),
     _fifth_is_a_share(
         "OnetakePagesOverBudget",
         'onetake_pages_over_budget_total{kind="shipped"}',

@@ -1,19 +1,30 @@
-"""Sends spans to an OpenTelemetry collector, as the standard `OTEL_*` variables direct."""
+"""Sends spans to an OpenTelemetry collector, as the standard `OTEL_*` variables direct.
+
+The SDK takes about as long over a span as the table does over an event. So a role only notes a
+span down, and a thread hands the notes to the SDK as fast as the collector takes them. With the
+collector down the notes fill their bounded queue, and from then on none is even made.
+"""
 
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Mapping
 
+from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
-from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
-from opentelemetry.trace import INVALID_SPAN_CONTEXT, StatusCode, get_current_span
-from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 _LAST_FLUSH_SECONDS = 0.5
 _QUEUED_SPANS = 8192
+_BATCH_SPANS = 256
+_DELAY_MILLIS = 1000
+
+Note = tuple[str, str, str, int, int, Mapping[str, str | float | bool | None], bool]
+"""The arguments of `tracing.record_span`."""
 
 
 def _exporter() -> SpanExporter:
@@ -27,25 +38,20 @@ def _exporter() -> SpanExporter:
     return http.OTLPSpanExporter()
 
 
-class _Counted(SpanExporter):
-    """Counts the spans that have left the queue."""
-
-    def __init__(self) -> None:
-        self._exporter = _exporter()
-        self.taken = 0
-
-    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        self.taken += len(spans)
-        return self._exporter.export(spans)
-
-    def shutdown(self) -> None:
-        self._exporter.shutdown()
+def _named_by(traceparent: str) -> trace.SpanContext:
+    """Every traceparent was checked as it came in."""
+    trace_id, span_id, flags = (int(part, 16) for part in traceparent.split("-")[1:4])
+    return trace.SpanContext(trace_id, span_id, True, trace.TraceFlags(flags))
 
 
-class _Ids(RandomIdGenerator, threading.local):
+def _under(parent: trace.SpanContext) -> Context:
+    return trace.set_span_in_context(trace.NonRecordingSpan(parent), Context())
+
+
+class _Ids(RandomIdGenerator):
     """Random, but for a root span: its children have been naming it since before it was made."""
 
-    given = INVALID_SPAN_CONTEXT
+    given = trace.INVALID_SPAN_CONTEXT
 
     def generate_trace_id(self) -> int:
         return self.given.trace_id or super().generate_trace_id()
@@ -55,8 +61,6 @@ class _Ids(RandomIdGenerator, threading.local):
 
 
 class SpanExport:
-    """Spans wait in a bounded queue for a thread, so a collector that is down costs only spans."""
-
     def __init__(self, role_name: str) -> None:
         ours = Resource.create({"service.name": f"onetake-{role_name}", "onetake.role": role_name})
         self._ids = _Ids()
@@ -65,46 +69,49 @@ class SpanExport:
             id_generator=self._ids,
             shutdown_on_exit=False,
         )
-        self._room = int(os.environ.get("OTEL_BSP_MAX_QUEUE_SIZE") or _QUEUED_SPANS)
-        self._exporter, self._queued = _Counted(), 0
-        self._provider.add_span_processor(BatchSpanProcessor(self._exporter, self._room))
+        # The configured sampler is asked before a note is made, and not a second time.
+        self._sampler, self._provider.sampler = self._provider.sampler, ALWAYS_ON
+        self._provider.add_span_processor(BatchSpanProcessor(_exporter(), 4 * _BATCH_SPANS))
         self._tracer = self._provider.get_tracer("onetake")
-        self._propagator = TraceContextTextMapPropagator()
-        # Started now, because Python 3.12 starts no thread while it exits.
+        self._room = int(os.environ.get("OTEL_BSP_MAX_QUEUE_SIZE") or _QUEUED_SPANS)
+        self._delay = int(os.environ.get("OTEL_BSP_SCHEDULE_DELAY") or _DELAY_MILLIS) / 1000
+        self.notes: deque[Note] = deque()
         self._leaving = threading.Event()
-        self._last_flush = threading.Thread(target=self._flush_on_leaving, daemon=True)
-        self._last_flush.start()
+        self._sender = threading.Thread(target=self._keep_sending, daemon=True)
+        self._sender.start()
 
-    @property
-    def has_room(self) -> bool:
-        """The SDK would make each span, and only then drop it from a full queue."""
-        return self._queued - self._exporter.taken < self._room
-
-    def record(
-        self,
-        name: str,
-        traceparent: str | None,
-        start_ns: int,
-        end_ns: int,
-        attributes: Mapping[str, str | float | bool | None],
-        root: bool,
-    ) -> None:
-        named = self._propagator.extract({"traceparent": traceparent or ""})
-        self._ids.given = get_current_span(named).get_span_context() if root else _Ids.given
-        known = {f"onetake.{key}": value for key, value in attributes.items() if value is not None}
-        span = self._tracer.start_span(
-            name, Context() if root else named, attributes=known, start_time=start_ns
-        )
-        if attributes.get("error"):
-            span.set_status(StatusCode.ERROR)
-        self._queued += span.get_span_context().trace_flags.sampled
-        span.end(end_ns)
+    def wants(self, traceparent: str) -> bool:
+        if len(self.notes) >= self._room:
+            return False
+        parent = _named_by(traceparent)
+        decision = self._sampler.should_sample(_under(parent), parent.trace_id, "").decision
+        return decision.is_sampled()
 
     def finish(self) -> None:
         """Send what is waiting, but leave without it rather than sit through the retries."""
         self._leaving.set()
-        self._last_flush.join(_LAST_FLUSH_SECONDS)
+        self._sender.join(_LAST_FLUSH_SECONDS)
 
-    def _flush_on_leaving(self) -> None:
-        self._leaving.wait()
-        self._provider.shutdown()
+    def _keep_sending(self) -> None:
+        leaving = False
+        while not leaving:
+            leaving = self._leaving.wait(self._delay)
+            while self.notes:
+                for _ in range(min(len(self.notes), _BATCH_SPANS)):
+                    self._make_span(self.notes.popleft())
+                self._provider.force_flush()
+
+    def _make_span(self, note: Note) -> None:
+        name, traceparent, job_id, start_ns, end_ns, attributes, root = note
+        named = _named_by(traceparent)
+        self._ids.given = named if root else trace.INVALID_SPAN_CONTEXT
+        facts = {"job_id": job_id, **attributes}
+        span = self._tracer.start_span(
+            name,
+            Context() if root else _under(named),
+            attributes={f"onetake.{key}": fact for key, fact in facts.items() if fact is not None},
+            start_time=start_ns,
+        )
+        if facts.get("error"):
+            span.set_status(trace.StatusCode.ERROR)
+        span.end(end_ns)

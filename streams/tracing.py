@@ -39,7 +39,12 @@ def _collector_is_named() -> bool:
 
 def exporting() -> bool:
     """Lets a hot path skip working out spans that would go nowhere."""
-    return _export is not None and _export.has_room
+    return _export is not None
+
+
+def wanted(traceparent: str) -> bool:
+    """Whether a span in this trace would be sent: the trace is sampled, and there is room."""
+    return _export is not None and _export.wants(traceparent)
 
 
 @contextmanager
@@ -73,5 +78,5 @@ def record_span(
     root: bool = False,
 ) -> None:
     """A span that is already over. With `root`, it is the very span that `traceparent` names."""
-    if _export and _export.has_room:
-        _export.record(name, traceparent, start_ns, end_ns, {"job_id": job_id, **attributes}, root)
+    if _export and traceparent and _export.wants(traceparent):
+        _export.notes.append((name, traceparent, job_id, start_ns, end_ns, attributes, root))

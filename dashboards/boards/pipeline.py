@@ -134,6 +134,26 @@ _PAGES = [
     ),
 ]
 
+_WEBHOOKS = [
+    chart(
+        "Webhook attempts",
+        "Each failed delivery is tried again, until it is abandoned.",
+        "reqps",
+        {
+            "{{endpoint}} {{result}}": rate(
+                "onetake_webhook_attempts_total", by="endpoint, result"
+            ),
+            "{{endpoint}} abandoned": rate("onetake_webhook_abandoned_total", by="endpoint"),
+        },
+    ),
+    chart(
+        "Oldest pending delivery",
+        "How far behind each endpoint is.",
+        "s",
+        {"{{endpoint}}": "max by (endpoint) (onetake_webhook_oldest_pending_seconds)"},
+    ),
+]
+
 BOARD = Board(
     "onetake-pipeline",
     "onetake / Pipeline health",
@@ -143,5 +163,6 @@ BOARD = Board(
         "Inputs and adapters": _INPUTS,
         "Providers": _PROVIDERS,
         "Pages": _PAGES,
+        "Webhooks": _WEBHOOKS,
     },
 )

@@ -83,9 +83,12 @@ BOARD = Board(
             ),
             chart(
                 "Worker saturation",
-                "Busy slots, out of all the media workers' slots.",
+                "Busy slots in each lane of the media workers. A job waits for its own lane.",
                 "percentunit",
-                {"busy": "sum(onetake_worker_busy_slots) / sum(onetake_worker_slots)"},
+                {
+                    "{{lane}}": f"{total('onetake_worker_busy_slots', by='lane')}"
+                    f" / {total('onetake_worker_slots', by='lane')}"
+                },
             ),
             chart(
                 "Submission to queue",

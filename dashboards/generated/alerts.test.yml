@@ -679,6 +679,20 @@ tests:
   - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="OnetakeProviderThrottling", alertstate="firing"})
     eval_time: 6m
     exp_samples: []
+- name: OnetakeWebhookBehind fires
+  interval: 1m
+  input_series:
+  - series: onetake_webhook_oldest_pending_seconds{endpoint="e"}
+    values: 0 900 901
+  promql_expr_test:
+  - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="OnetakeWebhookBehind", alertstate="firing"})
+    eval_time: 1m
+    exp_samples: []
+  - expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="OnetakeWebhookBehind", alertstate="firing"})
+    eval_time: 2m
+    exp_samples:
+    - labels: '{endpoint="e"}'
+      value: 1
 - name: OnetakePagesOverBudget fires
   interval: 1m
   input_series:

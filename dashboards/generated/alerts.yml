@@ -8,7 +8,7 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $value }} {{ $labels.workflow }} jobs have stopped moving in {{ $labels.state }}.'
+      summary: '{{ $labels.workflow }} jobs have stopped moving in {{ $labels.state }}: {{ $value }}.'
       runbook_url: docs/runbooks.md#onetakejobsstalled
   - alert: OnetakeCancelUnconfirmed
     expr: max(onetake_oldest_unconfirmed_cancel_age_seconds) > 600
@@ -162,6 +162,14 @@ groups:
     annotations:
       summary: '{{ $labels.provider }} throttles {{ $value | humanizePercentage }} of our calls.'
       runbook_url: docs/runbooks.md#onetakeproviderthrottling
+  - alert: OnetakeWebhookBehind
+    expr: max by (endpoint) (onetake_webhook_oldest_pending_seconds) > 900
+    for: 0s
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.endpoint }} has not taken a delivery of {{ $value | humanizeDuration }} ago.'
+      runbook_url: docs/runbooks.md#onetakewebhookbehind
   - alert: OnetakePagesOverBudget
     expr: |-
       sum by (kind) (increase(onetake_pages_over_budget_total[30m])) / sum by (kind) (increase(onetake_pages_total[30m])) > 0.05

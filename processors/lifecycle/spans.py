@@ -14,7 +14,7 @@ from processors.lifecycle.uploads import new_traceparent
 from schemas.emissions import DeadlineExpired, Stalled, Transition
 from schemas.job import Job
 from schemas.states import ENDINGS, State
-from streams.tracing import Attributes, exporting, record_span
+from streams.tracing import Attributes, exporting, record_span, wanted
 
 log = structlog.get_logger()
 
@@ -24,10 +24,10 @@ _LINES_PER_COMMIT = 20
 
 def trace(outcomes: Sequence[Outcome]) -> None:
     _log_trouble(outcomes)
+    if not exporting():
+        return
     for job, emitted in outcomes:
-        if not exporting():
-            return
-        if isinstance(job, Job):
+        if isinstance(job, Job) and wanted(job.traceparent):
             for emission, _ in emitted:
                 if type(emission) is Transition:
                     _trace_transition(job, emission)

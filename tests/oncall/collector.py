@@ -1,12 +1,12 @@
 """An OTLP receiver on loopback, by HTTP or gRPC."""
 
 import contextlib
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp
+
+from tests.oncall.http_server import http_server
 
 
 class Span(NamedTuple):
@@ -69,32 +69,14 @@ class Collector:
 
 
 @contextlib.contextmanager
-def http_server(on_post):
-    """Yields the port of a server that hands each POST's body to `on_post`."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            on_post(self.rfile.read(int(self.headers["Content-Length"])))
-            self.send_response(200)
-            self.send_header("Content-Length", "0")
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        try:
-            yield server.server_port
-        finally:
-            server.shutdown()
-
-
-@contextlib.contextmanager
 def http_collector():
     collector = Collector()
-    parse = otlp.ExportTraceServiceRequest.FromString
-    with http_server(lambda body: collector.Export(parse(body))) as port:
+
+    def receive(path, body):
+        answer = collector.Export(otlp.ExportTraceServiceRequest.FromString(body))
+        return 200, answer.SerializeToString()
+
+    with http_server(receive) as port:
         yield collector.listens_at(port, "http/protobuf")
 
 

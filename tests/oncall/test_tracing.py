@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.oncall.collector import grpc_collector, http_collector
+from tests.oncall.collector import Collector, grpc_collector, http_collector
 from tests.support import wait_for
 
 TRACE, PARENT = "a" * 32, "b" * 16
@@ -19,7 +19,8 @@ configure_logging("worker", "info")
 configure_tracing("worker")
 with contextlib.suppress(ValueError), span("render", "00-{TRACE}-{PARENT}-01", "j", attempt=2):
     raise ValueError("Marker")
-record_span("unsampled", "00-{TRACE}-{PARENT}-00", "j", 1, 2, {{}})
+with span("unsampled", "00-{TRACE}-{PARENT}-00", "j"), span("of no trace", None, "j"):
+    pass
 record_span("job", "00-{TRACE}-{PARENT}-01", "j", 1, 2, {{"code": None}}, root=True)
 print(any(name.startswith("opentelemetry") for name in sys.modules), flush=True)
 sys.stdin.read()
@@ -57,14 +58,26 @@ def test_opentelemetry_is_not_loaded_unless_it_is_asked_for(off):
 @pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
 def test_a_collector_that_never_answers_does_not_hold_up_the_exit(protocol):
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        process = start(
-            {
-                "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}",
-                "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
-                "OTEL_EXPORTER_OTLP_TIMEOUT": "600",
-                "no_proxy": "127.0.0.1",
-            }
-        )
+        env = Collector().listens_at(silent.getsockname()[1], protocol).env
+        process = start(env | {"OTEL_EXPORTER_OTLP_TIMEOUT": "600"})
         # The SDK's own shutdown would wait 30 s.
         assert process.communicate(timeout=25)[0] == b"True\n"
     assert process.returncode == 0
+
+
+def test_a_collector_that_never_answers_stops_spans_from_being_made():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        env = Collector().listens_at(silent.getsockname()[1], "http/protobuf").env
+        flood = """
+from streams.tracing import configure_tracing, record_span, wanted
+configure_tracing("table")
+parent, made = "00-" + "a" * 32 + "-" + "b" * 16 + "-01", 0
+for _ in range(100_000):
+    if wanted(parent):
+        record_span("queued", parent, "j", 1, 2, {})
+        made += 1
+print(made)
+"""
+        env |= {"OTEL_EXPORTER_OTLP_TIMEOUT": "600", "OTEL_BSP_MAX_QUEUE_SIZE": "1000"}
+        made = subprocess.check_output([sys.executable, "-c", flood], env=os.environ | env)
+    assert 1000 <= int(made) <= 1256

@@ -1,0 +1,149 @@
+"""What metrics and tracing cost the job table: `python -m benchmarks.signals [--quick]`."""
+
+import argparse
+import json
+import logging
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import time
+
+from tests.oncall.collector import Collector
+from tests.oncall.http_server import http_server
+from tests.support import Deployment, wait_for
+from tests.support.brokers import temporary_broker
+
+CONFIG = {
+    "workflows": {
+        "tracked": {
+            "executor": "external",
+            "validate": False,
+            "deadline_seconds": 3600,
+            "stall_seconds": 3600,
+        }
+    }
+}
+SCRAPE_TARGET_SECONDS = 0.1
+COST_TARGET = 0.9
+
+
+def upload(deployment, jobs):
+    uploads = ({"job_id": f"job-{n}", "workflow": "tracked"} for n in range(jobs))
+    deployment.publish_many("uploads", uploads)
+
+
+def scrape_seconds(table):
+    def once():
+        began = time.perf_counter()
+        table.metrics()
+        return time.perf_counter() - began
+
+    return [once() for _ in range(50)]
+
+
+def measure_scrapes(broker, jobs):
+    with Deployment(broker, CONFIG, partitions=4) as deployment:
+        table = deployment.start("table")
+        empty = statistics.median(scrape_seconds(table))
+        upload(deployment, jobs)
+        wait_for(lambda: table.metric("onetake_jobs") == jobs, "the jobs to be open")
+        full = scrape_seconds(table)
+    print(
+        f"scrape with {jobs:,} open jobs: median {statistics.median(full) * 1000:.1f} ms, "
+        f"slowest {max(full) * 1000:.1f} ms = {max(full) / SCRAPE_TARGET_SECONDS:.2f} of target; "
+        f"{statistics.median(full) / empty:.2f} times an empty table's"
+    )
+
+
+def drain(broker, jobs, variant, env):
+    """Seconds, and CPU seconds, that one table process takes over a backlog of whole jobs."""
+    with Deployment(broker, CONFIG, partitions=4) as deployment:
+        upload(deployment, jobs)
+        for state in ("running", "succeeded"):
+            statuses = ({"job_id": f"job-{n}", "state": state} for n in range(jobs))
+            deployment.publish_many("status", statuses)
+        child = ["--table", variant, str(deployment.config_path), str(3 * jobs)]
+        command = [sys.executable, "-m", "benchmarks.signals", *child]
+        done = subprocess.run(command, env=os.environ | env, capture_output=True, check=True)
+    return json.loads(done.stdout)
+
+
+def timed_table(variant, config, events):
+    """The real role, timed from its first batch to the commit of its last."""
+    from pathlib import Path
+
+    from onetake.config import load_settings
+    from onetake.role_names import RoleName
+    from onetake.roles import run_role
+    from processors.lifecycle import census, metrics, role, shelf
+    from processors.lifecycle.table import JobTable
+
+    if variant == "bare":
+        role.trace = metrics.Counters.observe = census.Census.count = lambda *_: None
+        shelf.group_of = lambda _: ("", 0)
+    apply, committed = JobTable.apply, JobTable.committed
+    began, applied, left = [], {}, [int(events)]
+
+    def counting_apply(table, inputs, batch):
+        began[:] = began or (time.perf_counter(), time.process_time())
+        applied[id(table)] = applied.get(id(table), 0) + len(inputs)
+        apply(table, inputs, batch)
+
+    def stop_after_last(table):
+        committed(table)
+        left[0] -= applied.pop(id(table), 0)
+        if left[0] <= 0:
+            print([time.perf_counter() - began[0], time.process_time() - began[1]], flush=True)
+            os._exit(0)
+
+    JobTable.apply, JobTable.committed = counting_apply, stop_after_last
+    run_role(RoleName.TABLE, load_settings(Path(config)))
+
+
+def measure_throughput(broker, jobs, rounds):
+    with socket.create_server(("127.0.0.1", 0)) as silent, http_server(lambda *_: (200, b"")) as up:
+
+        def exporting_to(port):
+            return Collector().listens_at(port, "http/protobuf").env
+
+        sampled = {"OTEL_TRACES_SAMPLER": "traceidratio", "OTEL_TRACES_SAMPLER_ARG": "0.01"}
+        variants = {
+            "bare": {},
+            "default": {},
+            "collector that never answers": exporting_to(silent.getsockname()[1]),
+            "collector, 1% of traces": exporting_to(up) | sampled,
+            "collector, every trace": exporting_to(up),
+        }
+        drain(broker, jobs // 4, "bare", {})  # Warms the broker up.
+        runs = {name: [] for name in variants}
+        for _ in range(rounds):
+            for name, env in variants.items():
+                runs[name].append(drain(broker, jobs, name, env))
+    best = {name: [min(column) for column in zip(*runs[name], strict=True)] for name in runs}
+    print(f"throughput, best of {rounds}, against a table with no metrics or tracing:")
+    for name, (seconds, cpu) in best.items():
+        targeted = name in ("default", "collector that never answers")
+        print(
+            f"  {name:30} {3 * jobs / seconds:7,.0f} events/s  {best['bare'][0] / seconds:.2f}"
+            f"  by CPU time {best['bare'][1] / cpu:.2f}"
+            + (f"  (target: at least {COST_TARGET})" if targeted else "")
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--table", nargs=3, help=argparse.SUPPRESS)
+    asked = parser.parse_args()
+    if asked.table:
+        return timed_table(*asked.table)
+    logging.getLogger("aiokafka").setLevel(logging.ERROR)
+    with temporary_broker() as broker:
+        measure_scrapes(broker, 10_000 if asked.quick else 100_000)
+        return measure_throughput(broker, *((4000, 1) if asked.quick else (20_000, 2)))
+
+
+if __name__ == "__main__":
+    main()

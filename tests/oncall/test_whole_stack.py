@@ -1,0 +1,151 @@
+"""Traces, panels, alerts and privacy, on one run of every role."""
+
+import json
+import re
+
+import pytest
+
+from dashboards.alerts import ALERTS
+from dashboards.files import FOLDER
+from onetake.role_names import RoleName
+from tests.oncall.busy_day import MARKER, PRODUCER_SPAN, TRACES, busy_day
+from tests.support import REPOSITORY, wait_for
+
+CODES = {
+    "poster": None,
+    "cut-short": "source_truncated",
+    "no-source": "source_missing",
+    "no-workflow": "unknown_workflow",
+    "bad-option": "invalid_options",
+    "hung": "client_deadline",
+    "no-output": "output_missing",
+    "failed": "executor_failed",
+    "paid-ok": None,
+    "paid-broken": "provider_failed",
+}
+
+
+@pytest.fixture(scope="module")
+def day(broker, tmp_path_factory):
+    with busy_day(broker, tmp_path_factory.mktemp("day")) as run:
+        run.endings = {name: run.stack.ending(run.ids.get(name, name)) for name in CODES}
+        assert {name: ending["code"] for name, ending in run.endings.items()} == CODES
+        yield run
+
+
+def spans_of(day, job, *expected):
+    """Waits for each "role span" in the job's trace."""
+
+    def found():
+        spans = day.collector.spans(day.endings[job]["trace_id"])
+        by_name = {f"{each.service.removeprefix('onetake-')} {each.name}": each for each in spans}
+        return set(expected) <= set(by_name) and by_name
+
+    return wait_for(found, f"the spans {expected}")
+
+
+def test_one_trace_runs_from_the_producer_through_every_process(day):
+    table = (f"table {name}" for name in ("upload", "queued", "running", "validating", "job"))
+    others = ("api submit", "worker render", "worker gate", "library publish", "webhooks webhook")
+    spans = spans_of(day, "poster", *table, *others)
+    assert {(span.trace_id, span.parent_id) for span in spans.values()} == {
+        (TRACES["poster"], PRODUCER_SPAN)
+    }
+    assert not spans["table job"].failed
+    assert spans["table queued"].end_ns == spans["table running"].start_ns
+    spans_of(day, "paid-ok", "providers provider_submit", "providers provider_poll", "worker gate")
+
+
+def test_a_transition_fired_by_a_timer_is_in_the_producers_trace(day):
+    assert day.endings["hung"]["trace_id"] == TRACES["hung"]
+    job = spans_of(day, "hung", "table deadline_expired", "table queued", "table job")["table job"]
+    assert (job.failed, job.attributes["onetake.error"]) == (True, "client_deadline")
+    assert job.end_ns - job.start_ns == 500_000_000
+    lines = map(json.loads, day.stack.logs("table").splitlines())
+    [line] = [line for line in lines if line["event"] == "deadline_expired"]
+    assert (line["job_id"], line["trace_id"]) == ("hung", TRACES["hung"])
+
+
+def test_without_a_traceparent_the_job_is_the_root(day):
+    spans = spans_of(day, "no-source", "table job", "worker render")
+    assert spans["table job"].parent_id == ""
+    assert spans["worker render"].parent_id == spans["table job"].span_id
+
+
+def test_a_stalled_job_reaches_the_pager_and_moving_it_resolves_the_alert(day):
+    labels = {"alertname": "OnetakeJobsStalled", "workflow": "stalling", "state": "queued"}
+    day.upload("stuck", "stalling")
+    [alert, *_] = wait_for(lambda: day.watching.notifications("firing", **labels), "the alert")
+    assert alert["annotations"] == {
+        "summary": "stalling jobs have stopped moving in queued: 1.",
+        "runbook_url": "docs/runbooks.md#onetakejobsstalled",
+    }
+    assert not day.watching.notifications("resolved", **labels)
+    day.stack.publish("status", {"job_id": "stuck", "state": "running"})
+    wait_for(lambda: day.watching.notifications("resolved", **labels), "the alert to resolve")
+
+
+def test_the_first_refused_token_and_the_first_unknown_state_alert(day):
+    day.upload("paid-denied", "paid", options={"prompt": f"denied {MARKER}"})
+    for labels in (
+        {"alertname": "OnetakeProviderLockedOut", "provider": "studio", "result": "unauthorized"},
+        {"alertname": "OnetakeAdapterErrors", "executor": "studio"},
+        {"alertname": "OnetakeAdapterErrors", "executor": "external"},
+    ):
+        wait_for(lambda labels=labels: day.watching.notifications("firing", **labels), labels)
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("grafana/*.json")), ids=lambda path: path.stem)
+def test_every_panel_has_data(day, path):
+    variables = {"$workflow": ".+", "$__range": "1h", "$__rate_interval": "1h"}
+    panels = [each for each in json.loads(path.read_text())["panels"] if each["type"] != "row"]
+    assert panels
+    for panel in panels:
+        for target in panel["targets"]:
+            expr = re.sub(r"\$\w+", lambda name: variables[name[0]], target["expr"])
+
+            def has_numbers(expr=expr):
+                return any(each["value"][1] != "NaN" for each in day.watching.query(expr))
+
+            wait_for(has_numbers, f"data in {panel['title']}: {expr}", timeout=30)
+
+
+def test_every_series_that_an_alert_or_the_manual_names_exists(day):
+    selectors = {s for a in ALERTS for s in re.findall(r"onetake_\w+(?:\{.*?\})?", a.expr)}
+    manual = (REPOSITORY / "docs/signals.md").read_text().split("## Metrics")[1].split("\n## ")[0]
+    for name, labels in re.findall(r"`([a-z]+(?:_[a-z]+)*)\{([a-z_,]+)\}`", manual):
+        matchers = "".join(f', {label}!=""' for label in labels.split(","))
+        selectors.add(f'{{__name__=~"onetake_{name}(_count)?"{matchers}}}')
+    assert len(selectors) > 40
+    assert [each for each in selectors if not day.watching.query(each)] == []
+
+
+def test_the_marker_is_in_no_log_metric_span_or_rejection(day):
+    stack = day.stack
+    wait_for(lambda: "webhook_failed" in stack.logs("webhooks"), "a delivery to fail")
+    assert MARKER.encode() in b"".join(
+        record.value for record in stack.records("state") if record.value
+    )
+    rejections = stack.records("rejections")
+    assert {json.loads(each.value)["reason"] for each in rejections} >= {
+        "malformed",
+        "conflict",
+        "unknown_state",
+    }
+    signals = {
+        **{f"{role} log": stack.logs(role) for role in RoleName},
+        **{f"{each.role} metrics": each.metrics() for each in stack.processes},
+        "spans": day.collector.text(),
+        "rejections": repr([(each.key, each.value, each.headers) for each in rejections]),
+    }
+    assert all(signals.values())
+    leaks = {
+        where: [line for line in text.splitlines() if MARKER.lower() in line.lower()][:3]
+        for where, text in signals.items()
+    }
+    assert {where: lines for where, lines in leaks.items() if lines} == {}
+
+
+def test_every_log_line_is_json_with_its_role(day):
+    for role in RoleName:
+        assert {json.loads(line)["role"] for line in day.stack.logs(role).splitlines()} == {role}
