@@ -33,6 +33,7 @@ format: $(DEV) ## Format the code
 generate: $(DEV) ## Rewrite the generated schemas, reference pages and dashboards
 	$(BIN)/python -m onetake.generate
 	$(BIN)/python -m onetake.config_reference
+	$(BIN)/python -m processors.lifecycle.diagram
 	$(BIN)/python -m dashboards
 
 bench: $(DEV) ## Measure speed and memory against their targets

@@ -7,8 +7,17 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-# The read returns when our end of the pipe closes, which not even kill -9 can prevent.
-_KILL_GROUP_AT_END_OF_INPUT = "trap '' HUP INT TERM; read _; kill -KILL 0"
+
+def when_we_end(script: str, *arguments: str | Path) -> subprocess.Popen[bytes]:
+    """A shell that runs the script when this process ends, or earlier at its `communicate`."""
+    # The read returns when our end of the pipe closes, which not even kill -9 can prevent.
+    return subprocess.Popen(
+        ["/bin/sh", "-c", f"trap '' HUP INT TERM; read _; {script}", "onetake-guard", *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        process_group=0,
+    )
 
 
 class Child:
@@ -18,13 +27,7 @@ class Child:
         self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None
     ) -> None:
         self.log = log
-        self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", _KILL_GROUP_AT_END_OF_INPUT],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            process_group=0,
-        )
+        self._guard = when_we_end("kill -KILL 0")
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("ab") as output:
             self._log_start = output.tell()

@@ -43,12 +43,14 @@ def _arguments(kafka: KafkaSettings) -> dict[str, Any]:
 
 
 def _refusal(kafka: KafkaSettings, error: Exception) -> str | None:
-    match error:
-        case ssl.SSLCertVerificationError():
+    match error.__cause__ or error:
+        case ssl.SSLCertVerificationError(verify_message=why):
             return (
-                f"its certificate is not trusted ({error.verify_message.rstrip('.')}). Check "
+                f"its certificate is not trusted ({why.rstrip('.')}). Check "
                 "kafka.ssl_cafile, and that kafka.bootstrap_servers uses the certificate's name."
             )
+        case ssl.SSLError(reason=str(reason)) if "ALERT" in reason and "CERTIFICATE" in reason:
+            return "it wants a client certificate that it trusts. Check kafka.ssl_certfile."
         case errors.SaslAuthenticationFailed():
             return "it refused kafka.sasl_username and kafka.sasl_password."
         case errors.UnsupportedSaslMechanismError():

@@ -1,6 +1,7 @@
 """The topics and ACLs as commands for Kafka's own tools, for whoever owns the cluster."""
 
 import shlex
+from collections.abc import Sequence
 
 from schemas.settings.root import Settings
 from schemas.topics import Topic
@@ -49,6 +50,6 @@ def _allow(settings: Settings, resource: str, operations: tuple[str, ...]) -> st
     )
 
 
-def _command(settings: Settings, tool: str, *lines: list[object]) -> str:
+def _command(settings: Settings, tool: str, *lines: Sequence[object]) -> str:
     first = shlex.join([tool, "--bootstrap-server", settings.kafka.bootstrap_servers]) + ' "$@"'
     return " \\\n  ".join([first, *(shlex.join(map(str, line)) for line in lines)])

@@ -12,6 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from onetake.config import STACK_SETTINGS
+from streams.child import when_we_end
 from streams.errors import SetupError
 
 STACK_FILE = "stack.json"
@@ -33,17 +34,16 @@ def claimed(folder: Path) -> Iterator[None]:
         ) from None
     except OSError as error:
         raise SetupError(f"Cannot use {folder} as the data folder: {error.strerror}.") from None
+    # Left behind, these would send a client to ports and pids that now belong to others.
+    passing = (folder / STACK_FILE, folder / STACK_SETTINGS)
+    for path in passing:
+        path.unlink(missing_ok=True)
+    sweeper = when_we_end('rm -f -- "$@"', *passing)
     try:
-        _forget_stack(folder)
         yield
     finally:
-        _forget_stack(folder)
+        sweeper.communicate()
         lock.release()
-
-
-def _forget_stack(folder: Path) -> None:
-    for name in (STACK_FILE, STACK_SETTINGS):
-        (folder / name).unlink(missing_ok=True)
 
 
 def kept_secrets(folder: Path) -> dict[str, str]:

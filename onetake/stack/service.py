@@ -96,10 +96,7 @@ class RoleService(Service):
         answer = self._ask("/live")
         now = time.monotonic()
         self._probe_at = now + _PROBE_SECONDS
-        if answer is None:
-            return now < self._silent_at
-        self._silent_at = now + self._wedged_seconds
-        return answer == HTTPStatus.OK
+        return now < self._silent_at if answer is None else answer == HTTPStatus.OK
 
     def _ask(self, route: str) -> int | None:
         try:
@@ -107,6 +104,7 @@ class RoleService(Service):
                 connection.request("GET", route)
                 response = connection.getresponse()
                 response.read()
-                return response.status
         except (OSError, HTTPException):
             return None
+        self._silent_at = time.monotonic() + self._wedged_seconds
+        return response.status

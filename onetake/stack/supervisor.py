@@ -60,6 +60,10 @@ class Stack:
         assert self.settings.api.operator_token
         return self.settings.api.operator_token.get_secret_value()
 
+    @property
+    def metrics(self) -> dict[str, str]:
+        return {role.name: f"http://{role.address}/metrics" for role in self._roles}
+
     def start(self, given: Table) -> None:
         self._say("Starting Kafka. The first start on a machine downloads it (43 MB).")
         self._kafka = Service("kafka", self._broker.launch, self._say)
@@ -148,7 +152,7 @@ class Stack:
             "bootstrap_servers": self._broker.address,
             "api": self.api,
             "token": self.token,
-            "metrics": {role.name: f"http://{role.address}/metrics" for role in self._roles},
+            "metrics": self.metrics,
             "pids": {service.name: service.child.pid for service in self._services()},
         }
         if description != self._announced:

@@ -2,6 +2,8 @@
 
 import functools
 import hashlib
+import os
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -30,23 +32,39 @@ def java() -> Path:
 
 @functools.cache
 def jars() -> list[Path]:
-    """Downloaded once into Maven's local repository, and checked at every use."""
-    sums, coordinates = zip(*map(str.split, _SUMS.read_text().splitlines()), strict=True)
+    """Downloaded once into the user's cache, and checked at every use."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "onetake" / "kafka"
+    pins = map(str.split, _SUMS.read_text().splitlines())
     with ThreadPoolExecutor(8) as pool:
-        return list(pool.map(_checked_jar, coordinates, sums))
+        return list(pool.map(lambda pin: checked_jar(cache, *pin), pins))
 
 
-def _checked_jar(coordinate: str, sha256: str) -> Path:
+def checked_jar(cache: Path, sha256: str, coordinate: str) -> Path:
+    jar = cache / f"{coordinate.replace(':', '-')}.jar"
+    try:
+        if not (jar.exists() and _sum_of(jar) == sha256):
+            _download(coordinate, sha256, jar)
+    except (RuntimeError, OSError) as error:
+        raise SetupError(
+            f"Could not download {coordinate}, a part of Kafka, from Maven Central into {cache} "
+            f"({type(error).__name__}). Check the network or HTTPS_PROXY, and that folder."
+        ) from error
+    return jar
+
+
+def _download(coordinate: str, sha256: str, jar: Path) -> None:
     from jgo.maven import MavenContext
 
     group, name, version = coordinate.split(":")
-    try:
-        jar: Path = MavenContext().project(group, name).at_version(version).artifact().resolve()
-    except (RuntimeError, OSError) as error:
-        raise SetupError(
-            f"Could not download {coordinate}, a part of Kafka, from Maven Central "
-            f"({type(error).__name__}). Check the network or HTTPS_PROXY, and try again."
-        ) from error
-    if hashlib.sha256(jar.read_bytes()).hexdigest() != sha256:
-        raise SetupError(f"{jar} does not have the expected SHA-256 sum. Delete it and try again.")
-    return jar
+    jar.parent.mkdir(parents=True, exist_ok=True)
+    # jgo writes in place, so an interrupted download would later pass for a whole one.
+    with tempfile.TemporaryDirectory(dir=jar.parent) as scratch:
+        maven = MavenContext(repo_cache=Path(scratch), local_repos=[], timeout=60)
+        fetched = maven.project(group, name).at_version(version).artifact().resolve()
+        if _sum_of(fetched) != sha256:
+            raise SetupError(f"The download of {coordinate} does not have the right SHA-256 sum.")
+        fetched.replace(jar)
+
+
+def _sum_of(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()

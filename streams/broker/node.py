@@ -81,7 +81,7 @@ class Broker:
         lines = (f"{key}={_escaped(value)}\n" for key, value in self._properties().items())
         config.write_text("".join(lines))
         if not (self.folder / "data" / "meta.properties").exists():
-            arguments = ("format", "-t", self.cluster_id, "-c", config, *self.format_arguments)
+            arguments = ("format", "-t", self.cluster_id, "-c", str(config), *self.format_arguments)
             formatting = self._run_java("kafka.tools.StorageTool", *arguments)
             if formatting.reap(_START_SECONDS):
                 raise SetupError(f"Kafka could not prepare its folder. See {self.log}")

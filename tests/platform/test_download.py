@@ -1,11 +1,12 @@
-import os
-import shutil
+import hashlib
 
 import cjdk
 import pytest
 
 from streams.broker import download
 from streams.errors import SetupError
+
+SMALL_JAR = "org.jspecify:jspecify:1.0.0"
 
 
 @pytest.fixture
@@ -35,16 +36,14 @@ def test_with_no_download_one_line_says_how_to_install_java(old_java, monkeypatc
         download.java.__wrapped__()
 
 
-def test_a_jar_that_was_changed_is_refused(tmp_path, monkeypatch):
-    jars = download.jars()
-    repository = os.path.commonpath(jars)
-    for jar in jars:
-        copy = tmp_path / jar.relative_to(repository)
-        copy.parent.mkdir(parents=True)
-        shutil.copyfile(jar, copy)
-    monkeypatch.setenv("M2_REPO", str(tmp_path))
-    assert len(download.jars.__wrapped__()) == len(jars)
+def test_a_jar_that_was_cut_short_is_fetched_again(tmp_path):
+    [whole] = (jar.read_bytes() for jar in download.jars() if "jspecify" in jar.name)
+    pin = (hashlib.sha256(whole).hexdigest(), SMALL_JAR)
+    download.checked_jar(tmp_path, *pin).write_bytes(whole[:-1])
+    assert download.checked_jar(tmp_path, *pin).read_bytes() == whole
 
-    copy.write_bytes(copy.read_bytes()[:-1])
-    with pytest.raises(SetupError, match=f"{copy.name} does not have the expected SHA-256 sum"):
-        download.jars.__wrapped__()
+
+def test_a_download_with_another_sum_is_refused_and_not_kept(tmp_path):
+    with pytest.raises(SetupError, match="does not have the right SHA-256 sum"):
+        download.checked_jar(tmp_path, "0" * 64, SMALL_JAR)
+    assert not list(tmp_path.iterdir())
