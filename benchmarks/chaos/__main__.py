@@ -1,0 +1,53 @@
+"""`make chaos`, or `python -m benchmarks.chaos --help`."""
+
+import argparse
+import gc
+import statistics
+from collections import Counter
+
+import uvloop
+
+from benchmarks.chaos.checker import check
+from benchmarks.chaos.cluster import three_brokers
+from benchmarks.chaos.run import Outcome, Plan, chaos
+
+TAKEOVER_TARGETS = {"SIGKILL": 15, "SIGTERM": 3}
+
+
+def report(outcome: Outcome) -> None:
+    events = outcome.evidence.events
+    moves = [record.value for record in events["transitions"]]
+    jobs = Counter(move["workflow"] for move in moves if move["number"] == 1)
+    print(f"\n{jobs.total():,} jobs: {dict(jobs)}")
+    last = {move["job_id"]: move["code"] or move["to"] for move in moves}
+    print(f"Endings: {dict(Counter(last.values()).most_common())}")
+    print(f"Rejections: {dict(Counter(each.value['reason'] for each in events['rejections']))}")
+    for name, seconds in outcome.takeovers.items():
+        median = statistics.median(seconds)
+        print(
+            f"Takeover after {name}, {len(seconds)} times: median {median:.1f} s,"
+            f" longest {max(seconds):.1f} s (target: under {TAKEOVER_TARGETS[name]} s)"
+        )
+    print(f"Processes that crashed by themselves: {outcome.crashes or 'none'}")
+
+
+async def main(plan: Plan) -> None:
+    with three_brokers() as cluster:
+        async with chaos(cluster, plan, lambda line: print(line, flush=True)) as outcome:
+            report(outcome)
+            violations = check(outcome.evidence)
+            print(f"Violations: {dict(Counter(each.promise for each in violations)) or 'none'}")
+            for violation in violations[:40]:
+                print(*violation)
+            if violations or outcome.crashes:
+                raise RuntimeError("The run failed.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--jobs", type=int, default=200_000)
+    parser.add_argument("--rate", type=float, default=180, help="new jobs a second")
+    parser.add_argument("--faults", type=int, default=100)
+    gc.set_threshold(200_000)
+    uvloop.run(main(Plan(**vars(parser.parse_args()))))

@@ -1,0 +1,82 @@
+"""Collects what the checker judges: the topics, the index, and what outsiders saw."""
+
+import contextlib
+import json
+import sqlite3
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+EVENT_TOPICS = (
+    "uploads",
+    "status",
+    "cancels",
+    "commands",
+    "transitions",
+    "deadlines",
+    "rejections",
+)
+TABLE_TOPICS = ("state", "library")
+
+
+class Record(NamedTuple):
+    at: int
+    """When Kafka took it, in milliseconds."""
+    partition: int
+    offset: int
+    value: Any
+    """The JSON, or None if it is not JSON."""
+
+
+@dataclass
+class Evidence:
+    events: dict[str, list[Record]] = field(default_factory=dict)
+    """By topic, committed records only, in order within each partition."""
+    tables: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By topic, the last value of each key."""
+    indexed_jobs: dict[str, Any] = field(default_factory=dict)
+    indexed_assets: dict[str, Any] = field(default_factory=dict)
+    provider_submits: dict[str, int] = field(default_factory=dict)
+    provider_still_running: set[str] = field(default_factory=set)
+
+
+async def read_topics(evidence: Evidence, servers: str, prefix: str, partitions: int) -> None:
+    reader = AIOKafkaConsumer(bootstrap_servers=servers, isolation_level="read_committed")
+    async with reader:
+        # Tables first: whatever a row shows then has its cause among the events read after it.
+        for topic in TABLE_TOPICS:
+            raw = {r.key.decode(): r.value async for r in _all(reader, prefix, topic, partitions)}
+            evidence.tables[topic] = {key: _json(value) for key, value in raw.items()}
+        for topic in reversed(EVENT_TOPICS):
+            evidence.events[topic] = [
+                Record(each.timestamp, each.partition, each.offset, _json(each.value))
+                async for each in _all(reader, prefix, topic, partitions)
+            ]
+
+
+def read_index(evidence: Evidence, file: Path) -> None:
+    with contextlib.closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as index:
+        jobs = index.execute("SELECT job_id, state, code, unconfirmed FROM jobs")
+        evidence.indexed_jobs = {job_id: (*rest,) for job_id, *rest in jobs}
+        assets = index.execute("SELECT account, asset, record FROM assets")
+        evidence.indexed_assets = {f"{a}/{b}": json.loads(record) for a, b, record in assets}
+
+
+async def _all(reader: AIOKafkaConsumer, prefix: str, topic: str, partitions: int) -> Any:
+    for number in range(partitions):
+        partition = TopicPartition(f"{prefix}.{topic}", number)
+        reader.assign([partition])
+        await reader.seek_to_beginning(partition)
+        end = (await reader.end_offsets([partition]))[partition]
+        while await reader.position(partition) < end:
+            for record in (await reader.getmany(timeout_ms=50)).get(partition, ()):
+                yield record
+
+
+def _json(value: bytes | None) -> Any:
+    try:
+        return json.loads(value or b"")
+    except (ValueError, RecursionError):
+        return None

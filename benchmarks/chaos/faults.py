@@ -1,0 +1,128 @@
+"""Each fault strikes, lasts as long as it must, and is repaired."""
+
+import asyncio
+import random
+import signal
+import time
+from collections import defaultdict
+
+from benchmarks.chaos.cluster import Cluster
+from benchmarks.chaos.fleet import Fleet, Member, wrong_clock
+from benchmarks.chaos.traffic import Traffic
+
+KINDS = {
+    "kill": 26,
+    "freeze": 14,
+    "terminate": 16,
+    "join_and_leave": 8,
+    "kill_every_table": 4,
+    "kill_broker": 8,
+    "cut_connections": 8,
+    "delay_connections": 5,
+    "delete_index": 3,
+    "wrong_clock": 8,
+}
+"""With each one's share of a long run."""
+
+_ROLE_WEIGHTS = {"table": 10, "worker": 3, "providers": 3, "index": 2, "library": 2}
+
+
+class Faults:
+    def __init__(self, cluster: Cluster, fleet: Fleet, traffic: Traffic, seed: int) -> None:
+        self._cluster = cluster
+        self._fleet = fleet
+        self._traffic = traffic
+        self._dice = random.Random(f"faults {seed}")
+        self.takeovers: defaultdict[str, list[float]] = defaultdict(list)
+        """Seconds from a table's end until every partition had started a job uploaded since."""
+
+    def draw(self, count: int) -> list[tuple[str, str]]:
+        """Kinds of fault in their shares, each with a role, which some kinds ignore."""
+        deck = [kind for kind, share in KINDS.items() for _ in range(share)]
+        roles = sorted({member.role for member in self._fleet.of()})
+        weights = [_ROLE_WEIGHTS.get(role, 1) for role in roles]
+        kinds = self._dice.sample(deck * -(-count // len(deck)), count)
+        return list(zip(kinds, self._dice.choices(roles, weights, k=count), strict=True))
+
+    async def strike(self, kind: str, role: str) -> None:
+        await getattr(self, f"_{kind}")(role)
+        await self._flowing_since(time.time())
+        # The index may take long to rebuild, and later faults should meet it doing so.
+        await self._fleet.all_ready("table", "worker", "providers", "library")
+
+    async def _flowing_since(self, moment: float) -> None:
+        partitions = range(self._fleet.deployment.settings.kafka.partitions)
+        while any(self._traffic.started_at.get(each, 0) < moment for each in partitions):  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+
+    def _victim(self, role: str) -> Member:
+        victim = self._dice.choice(self._fleet.of(role))
+        victim.doomed = True
+        return victim
+
+    async def _end(self, role: str, how: signal.Signals) -> None:
+        victim, struck = self._victim(role), time.time()
+        victim.send(how)
+        await asyncio.to_thread(victim.reap, 30)
+        if role == "table":
+            await self._flowing_since(struck + 0.2)
+            self.takeovers[how.name].append(time.time() - struck)
+
+    async def _kill(self, role: str) -> None:
+        await self._end(role, signal.SIGKILL)
+        self._fleet.launch(role)
+
+    async def _terminate(self, role: str) -> None:
+        await self._end(role, signal.SIGTERM)
+        self._fleet.launch(role)
+
+    async def _freeze(self, role: str) -> None:
+        victim = self._dice.choice(self._fleet.of(role))
+        victim.send(signal.SIGSTOP)
+        session = self._fleet.deployment.settings.kafka.session_timeout_seconds
+        await asyncio.sleep(session + self._dice.uniform(2, 5))
+        victim.send(signal.SIGCONT)
+
+    async def _join_and_leave(self, role: str) -> None:
+        self._fleet.launch(role)
+        await asyncio.sleep(self._dice.uniform(2, 6))
+        await asyncio.to_thread(self._victim(role).stop, 30)
+
+    async def _wrong_clock(self, role: str) -> None:
+        """The process stays until some later fault ends it."""
+        await asyncio.to_thread(self._victim(role).stop, 30)
+        self._fleet.launch(role, wrong_clock(self._dice.choice(("+3h", "-3h", "+40d"))))
+        await self._fleet.all_ready(role)
+
+    async def _kill_every_table(self, _: str) -> None:
+        """With nobody to take over, many deadlines pass unseen."""
+        tables = self._fleet.of("table")
+        for member in tables:
+            member.doomed = True
+            member.reap()
+        await asyncio.sleep(self._dice.uniform(3, 8))
+        for _member in tables:
+            self._fleet.launch("table")
+
+    async def _kill_broker(self, _: str) -> None:
+        broker = self._dice.choice(self._cluster.brokers)
+        broker.kill()
+        await self._flowing_since(time.time())
+        await asyncio.to_thread(broker.start)
+        # Until it has caught up there are only two copies, and a second loss stops all writes.
+        await asyncio.sleep(4)
+
+    async def _cut_connections(self, _: str) -> None:
+        for _cut in range(self._dice.randint(1, 6)):
+            self._cluster.proxy.send(signal.SIGUSR1)
+            await asyncio.sleep(self._dice.uniform(0.1, 1))
+
+    async def _delay_connections(self, _: str) -> None:
+        self._cluster.proxy.send(signal.SIGUSR2)
+        await asyncio.sleep(self._dice.uniform(4, 8))
+        self._cluster.proxy.send(signal.SIGUSR2)
+
+    async def _delete_index(self, _: str) -> None:
+        for file in self._fleet.deployment.settings.data_dir.glob("index.sqlite*"):
+            file.unlink(missing_ok=True)
+        await asyncio.sleep(1)

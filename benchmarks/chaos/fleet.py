@@ -1,0 +1,84 @@
+"""The role processes, kept at strength."""
+
+import asyncio
+import glob
+import os
+import sys
+from collections import Counter
+from collections.abc import Mapping
+
+import httpx
+
+from streams.child import Child
+from streams.ports import LOOPBACK, free_port
+from tests.support import Deployment
+
+_FAKETIME = "/usr/lib/*/faketime/libfaketimeMT.so.1"
+
+
+def wrong_clock(offset: str) -> dict[str, str]:
+    """The environment of a process whose time of day is wrong by, say, `+3h`."""
+    if not (found := glob.glob(_FAKETIME)):  # noqa: PTH207
+        raise SystemExit("A wrong clock needs libfaketime: apt install faketime")
+    return {
+        "LD_PRELOAD": found[0],
+        "FAKETIME": offset,
+        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        # With this workaround on, a timed wait for Python's lock can return at once, for ever.
+        "FAKETIME_FORCE_MONOTONIC_FIX": "0",
+    }
+
+
+class Member(Child):
+    def __init__(self, fleet: "Fleet", role: str, env: Mapping[str, str]) -> None:
+        self.role = role
+        self.port = free_port()
+        self.doomed = False
+        deployment = fleet.deployment
+        command = [sys.executable, "-m", fleet.module, "run", role, "--config"]
+        own = {"ONETAKE_METRICS__PORT": str(self.port), "ONETAKE_API__PORT": str(free_port())}
+        log = fleet.logs / f"{len(fleet.members):03}-{role}.log"
+        super().__init__([*command, deployment.config_path], log, {**fleet.env, **own, **env})
+
+
+class Fleet:
+    def __init__(self, deployment: Deployment, module: str, env: Mapping[str, str]) -> None:
+        self.deployment = deployment
+        self.module = module
+        self.env = {**os.environ, **env}
+        self.logs = deployment.folder / "logs"
+        self.members: list[Member] = []
+        self.crashes: Counter[str] = Counter()
+        """Processes that ended with nobody having touched them."""
+        self._http = httpx.AsyncClient(trust_env=False, timeout=5)
+
+    def launch(self, role: str, env: Mapping[str, str] | None = None) -> Member:
+        self.members.append(member := Member(self, role, env or {}))
+        return member
+
+    def of(self, role: str | None = None) -> list[Member]:
+        return [m for m in self.members if role in (None, m.role) and not m.doomed]
+
+    async def all_ready(self, *roles: str) -> None:
+        """Also replaces any process that has crashed, as an orchestrator would."""
+        while True:
+            for member in self.of():
+                if not member.running:
+                    member.doomed = True
+                    self.crashes[member.log.stem] += 1
+                    self.launch(member.role)
+            wanted = [member for member in self.of() if not roles or member.role in roles]
+            if all([await self._is_ready(member) for member in wanted]):
+                return
+            await asyncio.sleep(0.25)
+
+    async def _is_ready(self, member: Member) -> bool:
+        try:
+            return (await self._http.get(f"http://{LOOPBACK}:{member.port}/ready")).is_success
+        except httpx.TransportError:
+            return False
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+        for member in self.members:
+            member.reap()

@@ -1,0 +1,127 @@
+"""One run: start everything, strike the faults under traffic, let it settle, collect evidence."""
+
+import asyncio
+import contextlib
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass, field
+
+import httpx
+
+from benchmarks.chaos.cluster import Cluster
+from benchmarks.chaos.evidence import Evidence, read_index, read_topics
+from benchmarks.chaos.faults import Faults
+from benchmarks.chaos.fleet import Fleet
+from benchmarks.chaos.jobs import WORKFLOWS, Mix
+from benchmarks.chaos.traffic import Traffic
+from streams.ports import LOOPBACK
+from tests.providers.stand_ins import Replicate
+from tests.support import Deployment
+
+PARTITIONS = 4
+EVERY_ROLE_TWICE = ("table", "worker", "providers", "library", "index", "slo", "api") * 2
+
+_FAULT_SECONDS = 180
+_SETTLE_SECONDS = 600
+_QUIET_SECONDS = 3
+
+
+@dataclass
+class Plan:
+    seed: int
+    jobs: int
+    """At least: traffic goes on until the last fault is over."""
+    rate: float
+    faults: int | Sequence[tuple[str, str]]
+    """How many to draw, or each one's kind and role."""
+    built_in_every: int = 400
+    long_deadline: float = 60
+    roles: Sequence[str] = EVERY_ROLE_TWICE
+    module: str = "onetake"
+    config: dict = field(default_factory=dict)
+
+
+@dataclass
+class Outcome:
+    evidence: Evidence
+    takeovers: dict[str, list[float]]
+    crashes: list[str]
+
+
+@contextlib.asynccontextmanager
+async def chaos(
+    cluster: Cluster, plan: Plan, say: Callable[[str], None] = print
+) -> AsyncIterator[Outcome]:
+    """Yields the outcome while the files that it names still exist."""
+    async with contextlib.AsyncExitStack() as running:
+        config = {"workflows": {k: WORKFLOWS[k] for k in ("tracked", "gated")}, **plan.config}
+        deployment = running.enter_context(
+            Deployment(cluster.direct, config, partitions=PARTITIONS)
+        )
+        kafka, data = deployment.settings.kafka, deployment.settings.data_dir
+        mix = Mix(data / "storage", plan.seed, plan.built_in_every, plan.long_deadline)
+        provider = running.enter_context(Replicate(mix.video, script_for=mix.provider_script))
+        studio = provider.settings(poll_interval_seconds=1)
+        deployment.configure({"workflows": WORKFLOWS, "providers": {"studio": studio}})
+        env = provider.env | {"ONETAKE_KAFKA__BOOTSTRAP_SERVERS": cluster.proxied}
+        fleet = Fleet(deployment, plan.module, env)
+        running.push_async_callback(fleet.aclose)
+        running.push(lambda kind, *_: _keep_logs(fleet, say) if kind else None)
+        for role in plan.roles:
+            fleet.launch(role)
+        await asyncio.wait_for(fleet.all_ready(), _FAULT_SECONDS)
+
+        traffic = Traffic(kafka, mix.draw)
+        faults = Faults(cluster, fleet, traffic, plan.seed)
+        async with asyncio.TaskGroup() as group:
+            playing = group.create_task(traffic.run())
+            await _strike_all(plan, traffic, faults, say)
+            await asyncio.wait_for(_settle(fleet, traffic), _SETTLE_SECONDS)
+            playing.cancel()
+
+        evidence = Evidence()
+        await read_topics(evidence, cluster.direct, kafka.topic_prefix, PARTITIONS)
+        if "index" in plan.roles:
+            read_index(evidence, data / "index.sqlite")
+        evidence.provider_submits = {tag: len(works) for tag, works in provider.by_tag.items()}
+        evidence.provider_still_running = {work.tag for work in provider.running()}
+        yield Outcome(evidence, dict(faults.takeovers), list(fleet.crashes))
+
+
+async def _strike_all(
+    plan: Plan, traffic: Traffic, faults: Faults, say: Callable[[str], None]
+) -> None:
+    traffic.rate = plan.rate
+    drawn = faults.draw(plan.faults) if isinstance(plan.faults, int) else plan.faults
+    for number, (kind, role) in enumerate(drawn, 1):
+        while traffic.jobs < plan.jobs * (number - 0.5) / len(drawn):  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+        began = time.monotonic()
+        await asyncio.wait_for(faults.strike(kind, role), _FAULT_SECONDS)
+        seconds = time.monotonic() - began
+        say(f"{number:3} {kind:18} {role:10} over in {seconds:5.1f} s, {traffic.jobs:,} jobs")
+    while traffic.jobs < plan.jobs:  # noqa: ASYNC110
+        await asyncio.sleep(0.1)
+    traffic.rate = 0
+
+
+async def _settle(fleet: Fleet, traffic: Traffic) -> None:
+    """Until no job is open, no role lags, and that has been so for a while."""
+    busy = re.compile(r"^onetake_(?:jobs|role_lag_records)\b\S* (?!0\.0$)", re.MULTILINE)
+    quiet_since = time.monotonic()
+    async with httpx.AsyncClient(trust_env=False, timeout=30) as http:
+        while time.monotonic() - quiet_since < _QUIET_SECONDS:
+            await fleet.all_ready()
+            pages = [await http.get(f"http://{LOOPBACK}:{m.port}/metrics") for m in fleet.of()]
+            if traffic.unsent or any(busy.search(page.text) for page in pages):
+                quiet_since = time.monotonic()
+            await asyncio.sleep(0.5)
+
+
+def _keep_logs(fleet: Fleet, say: Callable[[str], None]) -> None:
+    kept = tempfile.mkdtemp(prefix="onetake-chaos-logs-")
+    shutil.copytree(fleet.logs, kept, dirs_exist_ok=True)
+    say(f"The roles' logs are in {kept}")

@@ -1,0 +1,166 @@
+"""`python -m benchmarks.table [--quick] [MEASURE ...]`. Prints each figure beside its target."""
+
+import argparse
+import contextlib
+import gc
+import sqlite3
+import statistics
+from collections.abc import Sequence
+
+import uvloop
+
+from benchmarks.table import scale, speed
+from benchmarks.table.driver import driving
+from benchmarks.table.engines import ENGINES, KAFKA_STREAMS, ONETAKE, QUIX
+from benchmarks.table.speed import percentile
+from benchmarks.workload import EVENTS_PER_JOB
+from tests.support.brokers import temporary_broker
+
+RUNS = 3
+
+
+def figure(name: str, runs: Sequence[float], unit: str) -> float:
+    """Prints the median and the spread, and returns the median."""
+    digits = 0 if min(runs) >= 100 else 1
+    median, low, high = (f"{each(runs):,.{digits}f}" for each in (statistics.median, min, max))
+    print(f"  {name:48} {median:>9} {unit} ({low} to {high})", flush=True)
+    return statistics.median(runs)
+
+
+def verdict(name: str, value: float, *, least: float = 0, most: float = float("inf")) -> None:
+    target = f"at least {least:g}" if least else f"at most {most:g}"
+    outcome = "met" if least <= value <= most else "MISSED"
+    print(f"{name:50} {value:9.2f} target {target}: {outcome}", flush=True)
+
+
+async def throughput(broker: str, size: float) -> None:
+    jobs = round(100_000 * size)
+    rates = {engine: [] for engine in ENGINES}
+    followers = {"index": [], "slo": []}
+    # The first drain only warms the broker up.
+    for number, engine in enumerate((ONETAKE, *ENGINES * RUNS)):
+        async with driving(broker, one_topic=engine.one_topic) as driver:
+            rate = await speed.drain(driver, engine, "drain", jobs if number else jobs // 4)
+            if number:
+                rates[engine].append(rate)
+            if number and engine is ONETAKE:
+                driver.deployment.stop("table")
+                for role, seconds in (await _followers(driver, jobs)).items():
+                    followers[role].append(jobs * EVENTS_PER_JOB / seconds)
+    median = {engine: figure(engine.name, runs, "events/s") for engine, runs in rates.items()}
+    verdict("Against Quix Streams", median[ONETAKE] / median[QUIX], least=1.5)
+    verdict("Against Kafka Streams", median[ONETAKE] / median[KAFKA_STREAMS], least=0.35)
+    for role, runs in followers.items():
+        rate = figure(f"{role}, in the table's input events", runs, "events/s")
+        verdict(f"{role} against the table", rate / median[ONETAKE], least=0.5)
+
+
+async def _followers(driver: speed.Driver, jobs: int) -> dict[str, float]:
+    deployment = driver.deployment
+
+    def indexed() -> int:
+        file = deployment.settings.data_dir / "index.sqlite"
+        with contextlib.closing(sqlite3.connect(file)) as index:
+            query = "SELECT count(*) FROM jobs WHERE state = 'succeeded'"
+            return index.execute(query).fetchone()[0]
+
+    def counted() -> int:
+        return round(deployment.metric("slo", "onetake_jobs_ended_total", outcome="succeeded"))
+
+    counts = {"index": indexed, "slo": counted}
+    return {r: await scale.follower_seconds(driver, r, count, jobs) for r, count in counts.items()}
+
+
+async def latency(broker: str, size: float) -> None:
+    found = {}
+    for engine in ENGINES:
+        runs = await speed.latencies(broker, engine, max(3, 10 * size), RUNS)
+        found[engine] = [
+            figure(f"{engine.name}, p{share}", [percentile(run, share) for run in runs], "ms")
+            for share in (50, 99)
+        ]
+    ours = found.pop(ONETAKE)
+    verdict("Median against the best peer's", ours[0] / min(p[0] for p in found.values()), most=0.5)
+    verdict("p99 against the best peer's", ours[1] / min(p[1] for p in found.values()), most=1)
+
+
+async def temporal(broker: str, size: float) -> None:
+    theirs = speed.temporal_rates(max(50, round(300 * size)), RUNS)
+    async with driving(broker) as driver:
+        driver.deployment.start("table")
+        ours = [await speed.live_rate(driver, f"run{n}", round(30_000 * size)) for n in range(RUNS)]
+    ratio = figure("onetake", ours, "jobs/s") / figure(
+        "Temporal's development server", theirs, "jobs/s"
+    )
+    verdict("Against Temporal", ratio, least=100)
+
+
+async def deadlines(broker: str, size: float) -> None:
+    async with driving(broker) as driver:
+        driver.deployment.start("table")
+        armed, p99 = 0, []
+        for wanted in (1000, round(100_000 * size)):
+            await scale.open_jobs(driver, f"armed{wanted}", wanted - armed)
+            armed = wanted
+            runs = [await scale.lateness(driver, f"due{armed}-{n}", 500) for n in range(RUNS)]
+            p99.append(
+                figure(f"p99 lateness, {armed:,} armed", [percentile(r, 99) for r in runs], "ms")
+            )
+    verdict("Many armed against few", p99[1] / p99[0], most=2)
+    verdict("p99 lateness in ms", p99[1], most=250)
+
+
+async def rows(broker: str, size: float) -> None:
+    jobs, many = round(50_000 * size), round(1_000_000 * size)
+
+    async def rates(driver: speed.Driver, name: str) -> list[float]:
+        runs = [await speed.live_rate(driver, f"{name}{n}", jobs) for n in range(RUNS)]
+        return [rate * EVENTS_PER_JOB for rate in runs]
+
+    async with driving(broker) as driver:
+        table = driver.deployment.start("table")
+        # After this the process has its buffers, so what it adds is the rows' own.
+        await speed.live_rate(driver, "warm", jobs)
+        before = scale.resident_bytes(table)
+        few = figure("10,000 open", await rates(driver, "few"), "events/s")
+        ended = (scale.resident_bytes(table) - before) / (RUNS * jobs)
+
+    async with driving(broker) as driver:
+        table = driver.deployment.start("table")
+        await scale.open_jobs(driver, "open", many)
+        peak, bare, restores = scale.resident_bytes(table), [], []
+        for _ in range(RUNS):
+            bare.append(await scale.bare_read_seconds(driver))
+            seconds, table = await scale.restore_seconds(driver, many)
+            restores.append(seconds)
+        crowded = figure(f"{many:,} open", await rates(driver, "many"), "events/s")
+        largest = max(peak, scale.resident_bytes(table))
+    verdict("Many open against few", crowded / few, least=0.8)
+    verdict(f"Gigabytes with {many:,} open", largest / 1e9, most=1.5)
+    each_open = figure("An open job", [(peak - before + ended * jobs) / many], "bytes")
+    verdict(
+        "An ended job against an open one",
+        figure("An ended job", [ended], "bytes") / each_open,
+        most=0.25,
+    )
+    ratio = figure("Restore", restores, "s") / figure("Bare read of the state topic", bare, "s")
+    verdict("Restore against a bare read", ratio, most=3)
+
+
+MEASURES = {each.__name__: each for each in (throughput, latency, temporal, deadlines, rows)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measures", nargs="*", help=", ".join(MEASURES))
+    parser.add_argument("--quick", action="store_true", help="a tenth of the size, to try it out")
+    arguments = parser.parse_args()
+    gc.set_threshold(200_000)
+    with temporary_broker(jvm_options=("-Xms1g", "-Xmx1g", "-XX:+UseParallelGC")) as broker:
+        for name in arguments.measures or MEASURES:
+            print(f"\n{name}", flush=True)
+            uvloop.run(MEASURES[name](broker.address, 0.1 if arguments.quick else 1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""Writes the workload, waits for an engine cheaply, and checks what came out."""
+
+import asyncio
+import contextlib
+import json
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+
+from benchmarks.workload import CONFIG, HISTORY, PARTITIONS, Event
+from schemas.policies import merged
+from streams.clients import new_consumer, new_producer, partition_of, started
+from tests.support import Deployment
+
+Packed = list[tuple[str, int, list[tuple[bytes, bytes, list]]]]
+
+
+class Driver:
+    def __init__(self, deployment: Deployment, producer: AIOKafkaProducer, one_topic: bool) -> None:
+        self.deployment = deployment
+        self.kafka = deployment.settings.kafka
+        self._producer = producer
+        self._one_topic = one_topic
+
+    def pack(self, events: Iterable[Event]) -> Packed:
+        """Sort events by topic and partition, so that this work can be done before a clock runs."""
+        places = defaultdict(list)
+        for topic, key, value in events:
+            headers = [("kind", topic.encode())] if self._one_topic else []
+            place = "uploads" if self._one_topic else topic, partition_of(key, PARTITIONS)
+            places[place].append((key, value, headers))
+        return [(topic, partition, records) for (topic, partition), records in places.items()]
+
+    async def send(self, packed: Packed) -> int:
+        """Returns when Kafka took the first of them."""
+        sends = []
+        for topic, partition, records in packed:
+            for start in range(0, len(records), 500):
+                batch = self._producer.create_batch()
+                for key, value, headers in records[start : start + 500]:
+                    batch.append(timestamp=None, key=key, value=value, headers=headers)
+                name = self.kafka.topic(topic)
+                sends.append(await self._producer.send_batch(batch, name, partition=partition))
+        return min(stored.timestamp for stored in await asyncio.gather(*sends))
+
+    @contextlib.asynccontextmanager
+    async def reader(self, topic: str, start: str = "earliest") -> AsyncIterator[AIOKafkaConsumer]:
+        async with started(new_consumer(self.kafka, auto_offset_reset=start), self.kafka) as reader:
+            reader.assign(partitions := self.partitions(topic))
+            await asyncio.gather(*map(reader.position, partitions))
+            yield reader
+
+    def partitions(self, topic: str) -> list[TopicPartition]:
+        return [TopicPartition(self.kafka.topic(topic), number) for number in range(PARTITIONS)]
+
+    async def ends(self, topic: str) -> dict[TopicPartition, int]:
+        async with started(new_consumer(self.kafka), self.kafka) as reader:
+            return await reader.end_offsets(self.partitions(topic))
+
+    async def until_written(self, count: int, since: dict[TopicPartition, int]) -> None:
+        """Watches offsets alone: a reader would take CPU from the engine that is being timed."""
+        async with started(new_consumer(self.kafka), self.kafka) as reader:
+            last = None
+            while True:
+                await asyncio.sleep(1)
+                ends = await reader.end_offsets(list(since))
+                if ends == last and sum(ends.values()) - sum(since.values()) >= count:
+                    return
+                if not all(each.running for each in self.deployment.processes[-1:]):
+                    raise RuntimeError(
+                        f"The engine ended:\n{self.deployment.processes[-1].output()}"
+                    )
+                last = ends
+
+    async def read(
+        self, topic: str, since: dict[TopicPartition, int] | None = None
+    ) -> AsyncIterator[list[ConsumerRecord]]:
+        ends = await self.ends(topic)
+        async with self.reader(topic) as reader:
+            for partition, offset in (since or {}).items():
+                reader.seek(partition, offset)
+            while any([await reader.position(each) < end for each, end in ends.items()]):
+                for records in (await reader.getmany(timeout_ms=20)).values():
+                    yield records
+
+    async def checked_span(self, jobs: int, since: dict[TopicPartition, int]) -> tuple[int, int]:
+        """When the first and the last transition were written. Raises unless every job is right."""
+        await self.until_written(jobs * len(HISTORY), since)
+        histories, times = defaultdict(list), []
+        async for records in self.read("transitions", since):
+            times += [records[0].timestamp, records[-1].timestamp]
+            for record in records:
+                histories[record.key].append(json.loads(record.value)["to"])
+        if (right := sum(history == HISTORY for history in histories.values())) != jobs:
+            raise RuntimeError(f"Only {right} of {jobs} jobs have the right history")
+        return min(times), max(times)
+
+
+@contextlib.asynccontextmanager
+async def driving(
+    broker: str, *, one_topic: bool = False, config: dict | None = None
+) -> AsyncIterator[Driver]:
+    """New topics, and no engine yet."""
+    with Deployment(broker, merged(CONFIG, config or {}), partitions=PARTITIONS) as deployment:
+        kafka = deployment.settings.kafka
+        async with started(new_producer(kafka, max_batch_size=512 * 1024), kafka) as producer:
+            yield Driver(deployment, producer, one_topic)
