@@ -50,3 +50,6 @@ async def _clean_up(settings: Settings, role: Role) -> NoReturn:
                 pause = library.cleanup_interval_seconds
             except (StorageError, IndexUnavailable) as error:
                 log.warning("cleanup_postponed", error=type(error).__name__)
+            except Exception:
+                # Publishing matters more than tidiness, so this does not end the role.
+                log.exception("cleanup_failed")

@@ -62,11 +62,10 @@ class Attempt:
                     break
                 self._say_running()
                 await pause(tries)
-            if isinstance(result, Outcome):
-                await self._finish(result)
-            else:
+            if not isinstance(result, Outcome):
                 lost = WorkerLost(job_id=job.job_id, attempt=job.attempt, token=self.token)
-                await workshop.tell(job, lost)
+                await workshop.insist(job, lost)
+            await self._finish(result)
             self.holding = False
         finally:
             if self._reports:
@@ -84,7 +83,7 @@ class Attempt:
 
     async def _render(self) -> Outcome | Setback:
         job, storage = self._job, self._workshop.storage
-        urgent = job.policy.priority != "background" and size_of(job) in ("previews", "pictures")
+        urgent = size_of(job) in ("previews", "pictures")
         order = Order(
             job_id=job.job_id,
             storage=storage,

@@ -43,7 +43,7 @@ class Worker:
     def follow(self, job: Job) -> None:
         known = self._followed.get(job.job_id)
         attempt = known.attempt if known else None
-        need = _need(job, attempt and attempt.token)
+        need = _need(job, attempt.token if attempt else None)
         if known and known.need == need:
             known.job = job
             if attempt:
@@ -127,7 +127,7 @@ class Worker:
         await asyncio.sleep(workshop.settings.handover_seconds)
         log.warning("worker_lost", job_id=job.job_id, trace_id=job.trace_id, attempt=job.attempt)
         try:
-            await workshop.tell(
+            await workshop.insist(
                 job, WorkerLost(job_id=job.job_id, attempt=job.attempt, token=token)
             )
         finally:

@@ -12,6 +12,7 @@ from schemas.off_peak import OffPeak
 from schemas.offers import Operation
 
 _RANKS = {"interactive": 0, "normal": 1, "background": 2}
+_PICTURE_LANES = {"interactive": "previews", "normal": "pictures", "background": "batches"}
 
 _Turn = asyncio.Future[None]
 _Accounts = OrderedDict[str | None, OrderedDict[_Turn, None]]
@@ -84,6 +85,7 @@ class Lanes:
         slots = {
             "previews": concurrency,
             "pictures": concurrency,
+            "batches": concurrency,
             "videos": concurrency,
             "conversions": max(1, concurrency // 2),
         }
@@ -96,5 +98,5 @@ class Lanes:
 
 def size_of(job: Job) -> str:
     if job.operation == Operation.THUMBNAILS:
-        return "previews" if job.policy.priority == "interactive" else "pictures"
+        return _PICTURE_LANES[job.policy.priority]
     return "conversions" if job.operation == Operation.NORMALIZE else "videos"

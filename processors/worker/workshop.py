@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NoReturn
 
 import structlog
 from prometheus_client import Counter
@@ -25,6 +26,7 @@ from streams.publisher import KafkaUnavailable, Publisher
 log = structlog.get_logger()
 
 _RESEND_SECONDS = 0.5
+_INSIST_SECONDS = 5
 _LONGEST_PAUSE_SECONDS = 10
 _REMOVAL_SECONDS = 5
 
@@ -54,6 +56,12 @@ class Workshop:
             except KafkaUnavailable:
                 log.warning("kafka_unavailable", job_id=job.job_id)
                 await asyncio.sleep(_RESEND_SECONDS)
+
+    async def insist(self, job: Job, record: Internal) -> NoReturn:
+        """Until the row changes, which ends this task. The table drops what does not apply yet."""
+        while True:
+            await self.tell(job, record)
+            await asyncio.sleep(_INSIST_SECONDS)
 
     async def run(
         self, order: Order, report: Callable[[Progress], None] = lambda _: None

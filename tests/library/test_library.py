@@ -6,9 +6,12 @@ from urllib.parse import quote
 
 import httpx
 import pytest
+from playwright.sync_api import sync_playwright
 
+from tests.console.conftest import OFFLINE
 from tests.storage.host import Host
-from tests.support import Deployment, shared_media, wait_for
+from tests.support import Deployment, require_program, shared_media, wait_for
+from tests.support.docs import code_blocks
 from tests.worker.jobs import ended, fetch, row, row_when, store, stored_keys, submit
 
 PLAIN, WEBM, ROTATED = (shared_media("made", n) for n in ("plain.mp4", "plain.webm", "rotated.mp4"))
@@ -121,7 +124,7 @@ def test_a_rollback_outlives_the_library_process(stack, ann):
     assert ann.post("/v1/assets/[b]tour/rollback", json={"to": "slow"}).status_code == 409
 
     stack.stop("library")
-    stack.publish("publications", b"not JSON", key="ann/[b]tour")
+    stack.publish("publications", {"type": "delete"}, key="ann/[b]tour")
     stack.start("library")
     slot = ann.post("/v1/assets/[b]tour/rollback", json={"to": "second"}).json()["slots"]["poster"]
     assert [(each["reason"], each["job_id"]) for each in slot["history"]] == [
@@ -165,6 +168,26 @@ def test_mobile_view_keeps_to_the_budget_and_measures_pages(stack, ann):
     rest = ann.get("/v1/assets", params={"after": first["next"]}).json()
     listed = [each["asset"] for each in first["assets"] + rest["assets"]]
     assert sorted(n for n in listed if n in names) == sorted(names)
+
+
+def test_the_docs_script_reports_what_a_page_on_another_site_loaded(stack, host, ann):
+    submit(stack, "shown", store(stack, PLAIN), asset="shown")
+    poster(ann, "shown")
+    view = ann.get("/v1/mobile_view", params={"asset": "shown"}).json()
+    [script], [picture] = code_blocks("docs/library.md", "js"), view["pictures"]
+    html = f'<!doctype html><img src="{picture["url"]}"><script>view = {json.dumps(view)}\n{script}'
+    before = stack.metric("api", "onetake_page_bytes_sum", kind="shipped")
+    with Host() as site, sync_playwright() as playwright:
+        site.ranges = False
+        chromium = require_program("chromium")
+        page = playwright.chromium.launch(executable_path=chromium, args=OFFLINE).new_page()
+        page.goto(site.add("page", f"{html}</script>".encode()))
+        page.goto(site.add("next", b"<!doctype html>"))
+        shipped = wait_for(
+            lambda: stack.metric("api", "onetake_page_bytes_sum", kind="shipped") - before,
+            timeout=20,
+        )
+    assert shipped == len(httpx.get(picture["url"], trust_env=False).content)
 
 
 def test_clean_up_takes_only_what_ended_jobs_left(stack, ann):

@@ -29,7 +29,7 @@ def read(tmp_path):
         "\ufeffsep=;\r\nAsset ID;File Name\r\n007;Café, week 1.mp4\r\nb;more\\b.mov",
         'List,,\nSource:,old,\n,,\n PATH , Asset,\n"Café, week 1.mp4", 007,\n,,\nmore/b.mov,b',
         'asset\tsource\tnote\r="007"\tCafe\u0301, week 1.mp4\ta;b\rb\tmore/b.mov\r',
-        "asset;source\n007;Café, week 1.mp4\nasset;source\nb;more/b.mov\nb;more/b.mov\n",
+        "asset;source\n007;Café, week 1.mp4\nasset;source\nb;more/b.mov\nb;more/b.mov\nTotal;\n",
     ],
 )
 def test_a_sheet_reads_the_same_however_it_was_saved(read, text):

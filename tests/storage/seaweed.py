@@ -54,6 +54,7 @@ class Relay(socketserver.ThreadingTCPServer):
 
 @contextlib.contextmanager
 def seaweed():
+    """It holds back writes until it is about 15 s old."""
     weed = require_program("weed")
     with tempfile.TemporaryDirectory() as folder:
         identities = Path(folder, "s3.json")
@@ -70,8 +71,7 @@ def seaweed():
             "ip": LOOPBACK,
             "ip.bind": LOOPBACK,
             "master.telemetry": "false",
-            "master.raftHashicorp": "true",
-            "master.electionTimeout": "1s",
+            "master.peers": "none",
             "master.volumeSizeLimitMB": 256,
             "volume.max": 32,
             "volume.minFreeSpace": "100MiB",
@@ -88,6 +88,9 @@ def seaweed():
                 relay.shutdown()
         finally:
             server.reap()
+            for port in ports.values():
+                for leftover in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                    leftover.unlink()
 
 
 def _make_bucket(server, port):

@@ -9,6 +9,7 @@ import psutil
 import pytest
 from PIL import Image
 
+from streams.clients import partition_of
 from tests.storage.host import Host
 from tests.support import Deployment, shared_media, wait_for
 from tests.worker.jobs import (
@@ -45,7 +46,7 @@ def stack(broker, host):
     config = {
         "kafka": {"session_timeout_seconds": 3},
         "storage": {"allowed_hosts": [host.name]},
-        "worker": {"concurrency": 1, "handover_seconds": 1},
+        "worker": {"concurrency": 1},
         "workflows": {
             "twice": PICTURE | {"max_attempts": 2},
             "unchecked": PICTURE | {"validate": False},
@@ -173,6 +174,23 @@ def test_a_restart_costs_no_attempt(stack, host):
     assert (job.state, job.attempt) == ("succeeded", 1)
 
 
+def test_a_second_worker_takes_over_a_partition_at_no_cost_in_attempts(stack, host):
+    by_partition = {
+        partition_of(name.encode(), 2): name for name in map("shared-{}".format, "abcd")
+    }
+    jobs = dict(zip(by_partition.values(), ("twice", "batch_migration"), strict=True))
+    for job_id, workflow in jobs.items():
+        start_held(stack, host, job_id, workflow)
+    second = stack.start("worker")
+    wait_for(lambda: second.metric("onetake_worker_busy_slots") == 1, "a job to move")
+    for job_id in jobs:
+        host.release(job_id)
+    assert {(job.state, job.attempt) for job in (ended(stack, n) for n in jobs)} == {
+        ("succeeded", 1)
+    }
+    second.stop()
+
+
 def test_a_dead_fork_server_is_replaced(stack):
     server = fork_server(stack)
     server.kill()
@@ -247,19 +265,18 @@ def test_a_backlog_holds_up_neither_a_draft_nor_another_account(stack, host):
     stack.publish_many("uploads", [upload | {"job_id": f"batch-{n}"} for n in range(1000)])
 
     def waiting():
-        return stack.metric("worker", "onetake_worker_waiting_jobs", lane="pictures")
+        return stack.metric("worker", "onetake_worker_waiting_jobs", lane="batches")
 
     wait_for(lambda: waiting() == 1000)
     source = store(stack, CLIP)
     submit(stack, "draft", source, "draft_preview")
-    assert stack.ending("draft")["to"] == "succeeded"
+    submit(stack, "poster", source)
+    assert stack.ending("draft")["to"] == stack.ending("poster")["to"] == "succeeded"
 
     submit(stack, "other-account", source, "batch_migration", account="bo")
-    submit(stack, "urgent", source)
-    wait_for(lambda: waiting() == 1002)
-    assert stack.metric("worker", "onetake_worker_busy_slots", lane="pictures") == 1
+    wait_for(lambda: waiting() == 1001)
+    assert stack.metric("worker", "onetake_worker_busy_slots", lane="batches") == 1
     host.release("first")
-    assert stack.ending("urgent")["to"] == "succeeded"
 
     def backlog_started():
         running = stack.read("transitions", to="running")

@@ -17,6 +17,7 @@ _ASSET_NAMES = ("asset", "assetid", "assetname")
 # The first is in no text, so a lone column may hold commas. A tie goes to the earlier one.
 _SEPARATORS = "\x1f,;\t|"
 _HEADER_WITHIN_ROWS = 50
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _ROUNDED_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d+")
 
 
@@ -91,6 +92,8 @@ def _entries(text: str, header: _Header, folder: Path) -> Iterator[Entry]:
         if line <= header.line or not any(cells) or _names(cells) == header.names:
             continue
         source, asset = (cells[n] if n is not None and n < len(cells) else "" for n in columns)
+        if not source and _TOTAL.fullmatch(next(filter(None, cells))):
+            continue
         entry = _entry(source, asset, folder)
         first_line, first_source = first_use.setdefault(entry.asset, (line, entry.source))
         if any(cells[len(header.names) :]):
