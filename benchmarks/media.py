@@ -1,10 +1,12 @@
 """Thumbnails and cuts beside ffmpeg and ffmpegthumbnailer: `python -m benchmarks.media [--quick]`.
 
-Every contestant is a fresh process, timed from outside. They take turns, and medians are compared.
+Every contestant is a fresh process, timed from outside, except for the one marked as forked: that
+is how the worker renders, with the libraries already loaded. They take turns; medians are compared.
 The clips are made once and kept in the user's cache folder; they take about 2 GB.
 """
 
 import argparse
+import compileall
 import json
 import os
 import re
@@ -13,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,14 +28,26 @@ PIECE_SECONDS, RATE = 20, 30
 CUT_START = 12
 FFMPEG = ("ffmpeg", "-nostdin", "-v", "error", "-y")
 
-RENDER = """
-import json, pathlib, sys
-from processors.media.render import render
+_IMPORTS = """
+import json, os, pathlib, sys, time
+from processors.media.render import preload, render
 from schemas.offers import DEFAULT_OFFERS
 from schemas.plans import make_plan
 operation, changes, source, folder = sys.argv[1:]
-plan = make_plan(operation, DEFAULT_OFFERS[operation], json.loads(changes))
-render(plan, [open(source, "rb")], pathlib.Path(folder), lambda progress: None)
+def work():
+    plan = make_plan(operation, DEFAULT_OFFERS[operation], json.loads(changes))
+    render(plan, [open(source, "rb")], pathlib.Path(folder), lambda progress: None)
+"""
+FRESH = _IMPORTS + "work()"
+FORKED = f"""{_IMPORTS}
+preload()
+began = time.perf_counter()
+if not os.fork():
+    work()
+    os._exit(0)
+_, status, usage = os.wait4(-1, 0)
+assert status == 0
+print(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000)
 """
 
 Command = tuple[object, ...]
@@ -57,8 +72,12 @@ def run(*commands: Command) -> Cost:
     return Cost(time.perf_counter() - began, cpu, peak / 1000)
 
 
-def race(rounds: int, contestants: dict[str, list[Command]]) -> list[Cost]:
-    laps = [[run(*commands) for commands in contestants.values()] for _ in range(rounds)]
+def forked(command: Command) -> Cost:
+    return Cost(*map(float, subprocess.check_output([*map(str, command)]).split()))
+
+
+def race(rounds: int, contestants: dict[str, Callable[[], Cost]]) -> list[Cost]:
+    laps = [[measure() for measure in contestants.values()] for _ in range(rounds)]
     costs = [
         Cost(*map(statistics.median, zip(*own, strict=True))) for own in zip(*laps, strict=True)
     ]
@@ -99,8 +118,10 @@ def clip_of(minutes: int) -> Path:
     return cached(f"{minutes}-minutes.mp4", "-stream_loop", laps - 1, "-i", piece, "-c", "copy")
 
 
-def ours(operation: str, changes: dict[str, object], source: Path, folder: Path) -> Command:
-    return sys.executable, "-c", RENDER, operation, json.dumps(changes), source, folder
+def ours(
+    operation: str, changes: object, source: Path, folder: Path, script: str = FRESH
+) -> Command:
+    return sys.executable, "-c", script, operation, json.dumps(changes), source, folder
 
 
 def thumbnails(folder: Path, minutes: int, rounds: int) -> None:
@@ -113,24 +134,26 @@ def thumbnails(folder: Path, minutes: int, rounds: int) -> None:
         for width in WIDTHS
         for word in ("-map", f"[out{width}]", "-frames:v", 1, "-q:v", 3, folder / f"f{width}.jpg")
     ]
-    short, long, ffmpeg, thumbnailer = race(
+    longer = clip_of(10 * minutes)
+    thumbnailer_runs = [
+        ("ffmpegthumbnailer", "-i", source, "-s", width, "-o", folder / f"t{width}.jpg")
+        for width in WIDTHS
+    ]
+    short, warm, long, ffmpeg, thumbnailer = race(
         rounds,
         {
-            "onetake": [ours("thumbnails", jpegs, source, folder)],
-            "onetake, ten times as long": [
-                ours("thumbnails", jpegs, clip_of(10 * minutes), folder)
-            ],
-            "ffmpeg's thumbnail filter": [
+            "onetake": lambda: run(ours("thumbnails", jpegs, source, folder)),
+            "onetake, forked": lambda: forked(ours("thumbnails", jpegs, source, folder, FORKED)),
+            "onetake, ten times as long": lambda: run(ours("thumbnails", jpegs, longer, folder)),
+            "ffmpeg's thumbnail filter": lambda: run(
                 (*FFMPEG, "-i", source, "-filter_complex", graph, *outputs)
-            ],
-            "ffmpegthumbnailer, three runs": [
-                ("ffmpegthumbnailer", "-i", source, "-s", width, "-o", folder / f"t{width}.jpg")
-                for width in WIDTHS
-            ],
+            ),
+            "ffmpegthumbnailer, three runs": lambda: run(*thumbnailer_runs),
         },
     )
-    compare("time against ffmpeg", short, ffmpeg, 0.5)
-    compare("time against ffmpegthumbnailer", short, thumbnailer, 1)
+    for name, cost in (("fresh", short), ("forked", warm)):
+        compare(f"{name}: time against ffmpeg", cost, ffmpeg, 0.5)
+        compare(f"{name}: time against ffmpegthumbnailer", cost, thumbnailer, 1)
     verdict("memory, MB", short.megabytes, 200)
     compare("ten times as long: time", long, short, 1.5)
     verdict("ten times as long: memory", long.megabytes / short.megabytes, 1.5)
@@ -151,7 +174,11 @@ def cut(folder: Path, minutes: int, seconds: int, rounds: int) -> None:
     )
     options = {"start_seconds": CUT_START, "duration_seconds": seconds}
     onetake, ffmpeg = race(
-        rounds, {"onetake": [ours("social_cut", options, source, folder)], "ffmpeg": [ffmpeg_cut]}
+        rounds,
+        {
+            "onetake": lambda: run(ours("social_cut", options, source, folder)),
+            "ffmpeg": lambda: run(ffmpeg_cut),
+        },
     )
     compare("time against ffmpeg", onetake, ffmpeg, 1.15)
     for name, path in (("onetake", folder / "video.mp4"), ("ffmpeg", folder / "ffmpeg.mp4")):
@@ -171,6 +198,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="shorter clips and fewer rounds")
     quick = parser.parse_args().quick
+    for package in ("processors/media", "schemas"):  # As installing does.
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         thumbnails(Path(folder), *((1, 3) if quick else (10, 9)))
         cut(Path(folder), *((1, 4, 1) if quick else (10, 30, 3)))

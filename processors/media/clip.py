@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from fractions import Fraction
 from functools import cached_property
+from typing import TypeVar
 
 import av
 
+from processors.media.container import Packet
 from processors.media.demuxer import SLACK, Demuxer, Ends
 from processors.media.geometry import Orientation, Size, displayed_size
 from processors.media.source import Source
@@ -19,6 +21,7 @@ TIME_BASE = Fraction(1, 1_000_000)
 _MAX_BAD_PACKETS_IN_A_ROW = 600
 
 Frame = av.VideoFrame | av.AudioFrame
+_AnyFrame = TypeVar("_AnyFrame", bound=Frame)
 
 
 class Clip:
@@ -62,12 +65,26 @@ class Clip:
 
     def keyframes_near(self, times: Iterable[float]) -> Iterator[av.VideoFrame]:
         """Each only once, and none that is damaged. Nothing between them is read or decoded."""
-        seen = set()
+        # All are read first: a seek empties the decoder, whose threads work on several at once.
+        waiting = {}
         for packet in self._demuxer.keyframes_near(times):
-            if (key := self._demuxer.time_of(packet)) not in seen:
-                seen.add(key)
-                if (frame := self._decode_alone(packet)) and not frame.is_corrupt:
-                    yield frame
+            packet.pts = packet.dts if packet.pts is None else packet.pts
+            waiting[packet.pts] = packet
+        yield from self._decode_keyframes(list(waiting.values()), waiting)
+        # In open groups of pictures, the decoder drops those that seem to be out of order.
+        for packet in list(waiting.values()):
+            yield from self._decode_keyframes([packet], waiting)
+
+    def _decode_keyframes(
+        self, packets: list[Packet], waiting: dict[int | None, Packet]
+    ) -> Iterator[av.VideoFrame]:
+        video = self._demuxer.video
+        video.codec_context.flush_buffers()
+        for packet in (*packets, None):
+            for frame in self._decode(video, packet) or ():
+                waiting.pop(frame.pts, None)
+                if isinstance(frame, av.VideoFrame) and not frame.is_corrupt:
+                    yield _at(self._demuxer.seconds(video, frame.pts or 0), frame)
 
     def pictures(self, start: float = 0) -> Iterator[av.VideoFrame]:
         return (frame for frame in self.frames(start) if isinstance(frame, av.VideoFrame))
@@ -94,23 +111,14 @@ class Clip:
         self.damaged_frames = 0
         return frame
 
-    def _decode_alone(self, packet: av.Packet) -> av.VideoFrame | None:
-        video = self._demuxer.video
-        frames = [f for each in (packet, None) for f in self._decode(video, each) or ()]
-        video.codec_context.flush_buffers()
-        if not frames or not isinstance(frame := frames[0], av.VideoFrame):
-            return None
-        self._timed(frame, video, {"video": self._demuxer.time_of(packet) or 0})
-        return frame
-
-    def _decode(self, stream: av.stream.Stream, packet: av.Packet | None) -> list[Frame] | None:
+    def _decode(self, stream: av.stream.Stream, packet: Packet | None) -> list[Frame] | None:
         """None for a damaged packet. Players go on past a few, and so do we."""
         try:
             frames: list[Frame] = stream.codec_context.decode(packet)  # type: ignore[attr-defined]
         except av.FFmpegError as error:
             if isinstance(error, MemoryError):
                 raise
-            self.damaged_frames += stream.type == "video"
+            self.damaged_frames += 1
             return None
         for frame in frames:
             if isinstance(frame, av.VideoFrame):
@@ -126,8 +134,12 @@ class Clip:
             stated, length = self._demuxer.shown_at(frame), self._demuxer.frame_seconds
         at = next_at[stream.type] if stated is None else stated
         next_at[stream.type] = at + length
-        frame.pts, frame.time_base, frame.duration = round(at * 1e6), TIME_BASE, 0
-        return frame
+        return _at(at, frame)
+
+
+def _at(seconds: float, frame: _AnyFrame) -> _AnyFrame:
+    frame.pts, frame.time_base, frame.duration = round(seconds / TIME_BASE), TIME_BASE, 0
+    return frame
 
 
 @contextmanager

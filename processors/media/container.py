@@ -1,5 +1,8 @@
 """Open a video file with FFmpeg, and pick the streams that a player would."""
 
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
 import av
 from av.container import InputContainer
 from av.stream import Disposition, Stream
@@ -7,6 +10,11 @@ from av.stream import Disposition, Stream
 from processors.media.source import Source
 from schemas.codes import Code, JobFailure
 from schemas.formats import InputFormat
+
+if TYPE_CHECKING:
+    Packet = av.Packet[Any]
+else:
+    Packet = av.Packet  # Only its stub is generic.
 
 _DEMUXERS = {
     InputFormat.MP4: "mov",
@@ -33,7 +41,8 @@ def open_container(source: Source, max_pixels: int) -> InputContainer:
         "r",
         format=name,
         container_options={"format_whitelist": name, "fflags": "-genpts"},
-        options=decoder_options(max_pixels),
+        # Opening decodes a frame or more, only to learn their format.
+        options=decoder_options(max_pixels) | {"skip_loop_filter": "all", "skip_idct": "all"},
         metadata_errors="replace",
     )
 
@@ -41,6 +50,14 @@ def open_container(source: Source, max_pixels: int) -> InputContainer:
 def decoder_options(max_pixels: int) -> dict[str, str]:
     # Decoders count their padding too. The exact limit is applied to the stated size.
     return {"max_pixels": str(min(max_pixels + 2**21, 2**31 - 1))}
+
+
+def demux(container: InputContainer, streams: Sequence[Stream]) -> Iterator[Packet]:
+    for packet in container.demux(streams):
+        if packet.size:
+            yield packet
+        elif packet.dts is None:
+            return  # PyAV's end markers. It fails on those of a stream that began in mid-file.
 
 
 def main_video(container: InputContainer) -> av.VideoStream:

@@ -9,7 +9,14 @@ from typing import NamedTuple
 import av
 from av.stream import Discard
 
-from processors.media.container import decoder_options, main_audio, main_video, open_container
+from processors.media.container import (
+    Packet,
+    decoder_options,
+    demux,
+    main_audio,
+    main_video,
+    open_container,
+)
 from processors.media.joins import JOINABLE, has_joins, mended
 from processors.media.source import Source
 from schemas.codes import Code, JobFailure
@@ -70,8 +77,11 @@ class Demuxer:
         return (self._container.duration or 0) / av.time_base or None
 
     def index_overruns(self) -> bool:
+        """An MP4's data box may claim to run to the end of the file, wherever that is."""
         entries = self.video.index_entries
-        return len(entries) > 0 and entries[-1].pos + entries[-1].size > self._source.size
+        if "mp4" not in self._container.format.name or not len(entries):
+            return False
+        return entries[-1].pos + entries[-1].size > self._source.size
 
     def ends(self) -> Ends:
         """Measured on the last packets."""
@@ -88,7 +98,7 @@ class Demuxer:
                 return Ends(last_frame, picture, everything)
         raise JobFailure(Code.SOURCE_UNREADABLE)
 
-    def keyframes_near(self, times: Iterable[float]) -> Iterator[av.Packet]:
+    def keyframes_near(self, times: Iterable[float]) -> Iterator[Packet]:
         """At most one for each of these rising times."""
         keyframes = None
         for at in times:
@@ -98,7 +108,7 @@ class Demuxer:
             near = (p for p in keyframes if self._seekable or (self.time_of(p) or 0) >= at - 1)
             yield from islice(near, 1)
 
-    def packets_from(self, start: float) -> Iterator[av.Packet]:
+    def packets_from(self, start: float) -> Iterator[Packet]:
         """Video from the last keyframe at or before `start`, and sound from just before it."""
         # Sound may be stored ahead of its picture, and a seek may land after the keyframe.
         for lead in (1 if self.audio else 0, 4, 30, math.inf):
@@ -110,10 +120,10 @@ class Demuxer:
         return chain(held or (), packets)
 
     def _run_up(
-        self, packets: Iterator[av.Packet], start: float, *, keyed: bool
-    ) -> list[av.Packet] | None:
-        pictures: list[av.Packet] = []
-        sounds: list[av.Packet] = []
+        self, packets: Iterator[Packet], start: float, *, keyed: bool
+    ) -> list[Packet] | None:
+        pictures: list[Packet] = []
+        sounds: list[Packet] = []
         held_bytes = 0
         for packet in packets:
             at = self.time_of(packet)
@@ -143,9 +153,9 @@ class Demuxer:
             self.close()
             self._open()
 
-    def _packets(self) -> Iterator[av.Packet]:
+    def _packets(self) -> Iterator[Packet]:
         self._at_start = False
-        packets: Iterator[av.Packet] = (p for p in self._container.demux(self._wanted) if p.size)
+        packets = demux(self._container, self._wanted)
         try:
             yield from mended(packets) if self._joinable else packets
         except av.FFmpegError:
@@ -166,11 +176,11 @@ class Demuxer:
     def seconds(self, stream: av.stream.Stream, ticks: int) -> float:
         return ticks * float(stream.time_base or 0) - self._origin
 
-    def time_of(self, packet: av.Packet) -> float | None:
+    def time_of(self, packet: Packet) -> float | None:
         ticks = packet.dts if packet.pts is None else packet.pts
         return None if ticks is None else self.seconds(packet.stream, ticks)
 
-    def _length_of(self, packet: av.Packet) -> float:
+    def _length_of(self, packet: Packet) -> float:
         if packet.duration or packet.stream is not self.video:
             return (packet.duration or 0) * float(packet.time_base)
         return self.frame_seconds

@@ -75,10 +75,9 @@ class Display:
         if abs(excess - 1) > _SAME_SHAPE + 2 / min(target):
             across, down = min(1, 1 / excess), min(1, excess)
             if self._fit == "crop":
-                yield "crop", f"w={even(frame.width * across)}:h={even(frame.height * down)}"
+                yield "crop", "w={}:h={}".format(*_part(frame.width, frame.height, across, down))
             else:
-                inner = Size(even(target.width * down), even(target.height * across))
-                inner = Size(*map(min, inner, target))
+                inner = _part(*target, down, across)
         yield from conversion(frame, inner, self._format)
         if inner != target:
             yield "pad", f"w={target.width}:h={target.height}:x=-1:y=-1"
@@ -88,7 +87,13 @@ class Display:
             yield "hflip", ""
         if vflip:
             yield "vflip", ""
+        if vflip and self._format == "rgb24":
+            yield "copy", ""  # vflip only reverses the stride, which Pillow cannot follow.
         yield "setsar", "1"
+
+
+def _part(width: int, height: int, across: float, down: float) -> Size:
+    return Size(min(width, even(width * across)), min(height, even(height * down)))
 
 
 def _drain(graph: Graph) -> Iterator[av.VideoFrame]:

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import av
 from av.video.reformatter import VideoReformatter
-from PIL import Image, ImageChops
+from PIL import Image, ImageChops, ImageStat
 
 from processors.media.clip import Clip
 from processors.media.colour import settle_tags
@@ -37,7 +37,6 @@ class Look(NamedTuple):
     """What the choice needs to know of a frame. Levels run from 0 to 255."""
 
     at: float
-    mean: float
     contrast: float
     highlight: int
     detail: float
@@ -72,27 +71,22 @@ def representative_frame(clip: Clip, advance: Advance) -> av.VideoFrame:
 
 def _survey(clip: Clip, advance: Advance) -> list[Look]:
     """As few frames as will do: keyframes if there are enough, and more if all are blank."""
-    pixels = clip.size.width * clip.size.height
-    per_second = pixels * min([60, *clip.rates])
-    looks: list[Look] = []
-    if clip.seconds * per_second > _CHEAP:
-        looks += _looks(clip.keyframes_near(_spread(clip.seconds, _KEYFRAMES)))
-        advance(0.4)
+    per_second = clip.size.width * clip.size.height * min([60, *map(float, clip.rates)])
+    cheap = clip.seconds * per_second <= _CHEAP
+    looks = [] if cheap else list(_looks(clip.keyframes_near(_spread(clip.seconds, _KEYFRAMES))))
+    advance(0.4)
     if len(looks) < _KEYFRAMES // 2:
-        seconds = min(clip.seconds, _AFFORDABLE / per_second)
-        looks += _looks(_in_sequence(clip, seconds / _SAMPLES_IN_SEQUENCE, _AFFORDABLE))
-        if seconds == clip.seconds and seconds < _SAMPLES_IN_SEQUENCE * _GLIMPSE_SECONDS:
-            return looks
+        step = min(clip.seconds, _AFFORDABLE / per_second) / _SAMPLES_IN_SEQUENCE
+        looks += _looks(_in_sequence(clip, step, _AFFORDABLE))
     if _all_blank(looks):
         advance(0.6)
         looks += _looks(clip.keyframes_near(_spread(clip.seconds, _MORE_KEYFRAMES)))
     if _all_blank(looks):
         advance(0.8)
-        shown = 0
-        for look in _looks(_in_sequence(clip, _GLIMPSE_SECONDS, _LAST_RESORT)):
-            looks.append(look)
-            if (shown := shown + (not look.blank)) == _KEYFRAMES:
-                break
+        # Flat frames decode quickly. A night scene does not, and is unlikely to get better.
+        budget = _LAST_RESORT if all(look.contrast < 2 for look in looks) else _AFFORDABLE
+        rest = _looks(_in_sequence(clip, 0 if cheap else _GLIMPSE_SECONDS, budget))
+        looks += islice((look for look in rest if not look.blank), _KEYFRAMES)
     return looks
 
 
@@ -135,22 +129,21 @@ def _looks(frames: Iterable[av.VideoFrame]) -> Iterator[Look]:
         plane = reformatter.reformat(
             frame, *size, "gray", interpolation="AREA", dst_color_range="JPEG", threads=1
         ).planes[0]
-        yield _look(frame.time, Image.frombytes("L", size, plane, "raw", "L", plane.line_size))
+        grey = Image.frombytes("L", size, memoryview(plane), "raw", "L", plane.line_size)
+        yield _look(frame.time, grey)
 
 
 def _look(at: float, grey: Image.Image) -> Look:
-    total = grey.width * grey.height
-    shares = [count / total for count in grey.histogram()]
-    mean = sum(level * share for level, share in enumerate(shares))
-    contrast = math.sqrt(sum((level - mean) ** 2 * share for level, share in enumerate(shares)))
+    counts, total = grey.histogram(), grey.width * grey.height
+    shares = [count / total for count in counts]
+    [contrast] = ImageStat.Stat(counts).stddev
     highlight, brighter = 255, shares[255]
     while brighter < 0.005:
         highlight -= 1
         brighter += shares[highlight]
-    steps = ImageChops.difference(grey, ImageChops.offset(grey, 1, 1)).histogram()
-    detail = math.sqrt(sum(step**2 * count for step, count in enumerate(steps)) / total)
+    [detail] = ImageStat.Stat(ImageChops.difference(grey, ImageChops.offset(grey, 1, 1))).rms
     tones = [sum(shares[level : level + 32]) for level in range(0, 256, 32)]
-    return Look(at, mean, contrast, highlight, detail, tones)
+    return Look(at, contrast, highlight, detail, tones)
 
 
 def _ranked(looks: list[Look]) -> list[Look]:

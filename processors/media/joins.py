@@ -7,6 +7,7 @@ from statistics import median
 import av
 from av.container import InputContainer
 
+from processors.media.container import Packet, demux
 from schemas.formats import InputFormat
 
 JOINABLE = (InputFormat.TS, InputFormat.PS)
@@ -15,7 +16,7 @@ _STEP_BACK_SECONDS, _STEP_AHEAD_SECONDS = 0.5, 10
 _PROBES = 16
 
 
-def mended(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+def mended(packets: Iterator[Packet]) -> Iterator[Packet]:
     """The packets on one clock. All streams move together, and so stay in sync."""
     shift = 0
     ends: dict[int, int] = {}
@@ -36,12 +37,12 @@ def mended(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
 
 def has_joins(container: InputContainer, video: av.VideoStream, size: int) -> bool:
     """Whether the clock, read at points through the file, fails to run steadily on."""
-    times = []
+    times: list[float] = []
     try:
         for probe in range(_PROBES + 1):
             position = min(size * probe // _PROBES, size - min(size // _PROBES, 2**20))
             container.seek(position, unsupported_byte_offset=True)
-            timed = (p.dts * p.time_base for p in container.demux(video) if p.dts is not None)
+            timed = (p.dts * p.time_base for p in demux(container, [video]) if p.dts is not None)
             times += islice(timed, 1)
     except av.FFmpegError:
         return True

@@ -10,6 +10,7 @@ from av.container import OutputContainer
 from av.video.frame import PictureType
 
 from processors.media.colour import BT709, LIMITED
+from processors.media.container import Packet
 from processors.media.encoding import BUFFER_SECONDS, x264_options
 from processors.media.geometry import Size
 from processors.media.results import Advance, RenderedFile
@@ -44,14 +45,13 @@ class Mp4:
         try:
             self._add_streams(container, sound=sound)
             yield
-            for stream in filter(None, (self._video, self._audio)):
-                container.mux(stream.encode(None))
-            container.close()
-        except av.FFmpegError as error:
-            # PyAV's own OSErrors cannot cross to another process, and they name the file.
-            if isinstance(error, OSError):
-                raise OSError(error.errno, error.strerror) from None
-            raise
+            self._mux(self._video.encode(None))
+            if self._audio:
+                self._mux(self._audio.encode(None))
+            with _on_disk():
+                container.close()
+        except av.FFmpegError as error:  # Some are OSErrors, and would pass for the storage's.
+            raise JobFailure(Code.RENDER_FAILED) from error
         finally:
             with suppress(av.FFmpegError):
                 container.close()
@@ -59,18 +59,22 @@ class Mp4:
     def add_picture(self, frame: av.VideoFrame) -> None:
         frame.pts, frame.time_base = self.frames_written, 1 / self.rate
         frame.duration, frame.pict_type = 1, PictureType.NONE
-        self._container.mux(self._video.encode(frame))
+        self._mux(self._video.encode(frame))
         self.frames_written += 1
         self._advance(0.99 * self.frames_written / self.frame_count)
 
     def add_sound(self, frame: av.AudioFrame) -> None:
         assert self._audio
-        self._container.mux(self._audio.encode(frame))
+        self._mux(self._audio.encode(frame))
 
     def written(self) -> RenderedFile:
         if self._path.stat().st_size > self._max_bytes:
             raise JobFailure(Code.OUTPUT_TOO_LARGE)
         return RenderedFile(self._path, "mp4", *self.size, round(self.seconds, 3))
+
+    def _mux(self, packets: list[Packet]) -> None:
+        with _on_disk():
+            self._container.mux(packets)
 
     def _add_streams(self, container: OutputContainer, *, sound: bool) -> None:
         kbps = self._video_kbps(self._quality.audio_kbps if sound else 0)
@@ -94,3 +98,11 @@ class Mp4:
         kilobits = spare * 8 / 1000 - 1.05 * audio_kbps * self.seconds
         kbps = min(self._quality.video_kbps, int(kilobits / (self.seconds + BUFFER_SECONDS)))
         return max(kbps, min(_MIN_VIDEO_KBPS, self._quality.video_kbps))
+
+
+@contextmanager
+def _on_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:  # PyAV's own kinds name the file.
+        raise OSError(error.errno, error.strerror) from None

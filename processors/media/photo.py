@@ -14,6 +14,8 @@ from schemas.codes import Code, JobFailure
 from schemas.formats import STILLS
 from schemas.offers import InputLimits
 
+_MAX_SIDE = 65_535  # As in JPEG. A thin strip costs far more memory than its pixels.
+
 # Not ImageOps.exif_transpose: it also rewrites the EXIF block, and raises on an odd one.
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -33,6 +35,8 @@ def admit_photo(source: Source, limits: InputLimits) -> None:
         raise JobFailure(Code.UNSUPPORTED_INPUT)
     with _opened(source) as picture:
         source.admit(limits, pixels=picture.width * picture.height)
+    if max(picture.size) > _MAX_SIDE:
+        raise JobFailure(Code.TOO_MANY_PIXELS)
     source.check_whole()
 
 

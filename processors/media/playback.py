@@ -94,7 +94,7 @@ def _decode_all(container: InputContainer) -> Playback:
     size, start, end, sound_end = None, 0.0, 0.0, None
     for frame in _flawless_frames(container, video):
         if isinstance(frame, av.AudioFrame):
-            sound_end = frame.time + frame.samples / frame.sample_rate
+            sound_end = (frame.time or 0) + frame.samples / frame.sample_rate
             continue
         if size is None:
             size, start = _size_shown(frame, video), frame.time

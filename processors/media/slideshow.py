@@ -9,6 +9,7 @@ import av
 from av.video.reformatter import VideoReformatter
 from PIL import Image, ImageFilter, ImageOps
 
+from processors.media.colour import BT709, LIMITED
 from processors.media.geometry import Size, canvas, ratio
 from processors.media.mp4 import Mp4
 from processors.media.photo import admit_photo, load_photo
@@ -36,10 +37,10 @@ def make_slideshow(
     reformatter = VideoReformatter()
     with output.writing(folder, advance, sound=False):
         for picture in _pictures(sources, output):
-            frame = av.VideoFrame.from_image(picture)
+            frame = av.VideoFrame.from_image(picture)  # type: ignore[no-untyped-call]
             output.add_picture(
                 reformatter.reformat(
-                    frame, format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG"
+                    frame, format="yuv420p", dst_colorspace=BT709, dst_color_range=LIMITED
                 )
             )
     return output.written()

@@ -26,7 +26,7 @@ class Soundtrack:
     def add(self, frame: av.AudioFrame) -> None:
         if (kind := (frame.format.name, frame.layout.name, frame.sample_rate)) != self._kind:
             self._resampler, self._kind = _resampler(), kind
-        due = round((frame.time - self._start) * SAMPLE_RATE)
+        due = round(((frame.time or 0) - self._start) * SAMPLE_RATE)
         frame.pts, frame.time_base = None, Fraction(1, frame.sample_rate)
         for part in self._resampler.resample(frame):
             drift = due - self._written

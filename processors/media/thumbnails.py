@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import av
 from PIL import Image
 
 from processors.media.clip import open_clip
 from processors.media.display import Display
 from processors.media.frame_choice import frame_at, representative_frame
 from processors.media.geometry import Size, thumbnail_widths
-from processors.media.pillow_formats import plugin
+from processors.media.pillow_formats import PILLOW_ERRORS, plugin
 from processors.media.results import Advance, Rendered, RenderedFile
 from processors.media.signatures import FILE_EXTENSIONS
 from processors.media.source import Source
@@ -42,10 +43,12 @@ def make_thumbnails(
             frame = frame_at(clip, plan.at_seconds)
         formats, widths = _within_count(plan, thumbnail_widths(plan.widths, clip.size))
         display = Display(clip, clip.size.at_width(widths[-1]), "pad", "rgb24")
-        [shown] = *display.show(frame), *display.flush()
+        try:
+            [shown] = *display.show(frame), *display.flush()
+        except av.FFmpegError as error:  # Some are OSErrors, and would pass for the storage's.
+            raise JobFailure(Code.RENDER_FAILED) from error
     advance(0.5)
-    largest: Image.Image = shown.to_image()
-    pictures = {width: _reduced(largest, clip.size.at_width(width)) for width in widths}
+    pictures = _reductions(shown, [clip.size.at_width(width) for width in widths])
     files = []
     for (name, width), content in _within_budget(pictures, formats, plan.max_bytes).items():
         path = folder / f"{width}.{FILE_EXTENSIONS[name]}"
@@ -54,8 +57,14 @@ def make_thumbnails(
     return files
 
 
-def _reduced(picture: Image.Image, size: Size) -> Image.Image:
-    return picture.resize(size, Image.Resampling.LANCZOS)
+def _reductions(frame: av.VideoFrame, sizes: list[Size]) -> dict[int, Image.Image]:
+    """By width, smallest first. Each is made from the next larger, which is quicker."""
+    [plane] = frame.planes
+    picture = Image.frombytes("RGB", sizes[-1], memoryview(plane), "raw", "RGB", plane.line_size)
+    pictures = {}
+    for size in reversed(sizes):
+        pictures[size.width] = picture = picture.resize(size, Image.Resampling.BICUBIC)
+    return dict(reversed(pictures.items()))
 
 
 def _within_count(plan: ThumbnailPlan, widths: list[int]) -> tuple[list[PictureFormat], list[int]]:
@@ -101,5 +110,8 @@ def _ever_smaller_sets(
 def _encode(picture: Image.Image, name: PictureFormat, quality: float) -> bytes:
     plugin(name)
     content = io.BytesIO()
-    picture.save(content, name, quality=round(_QUALITY[name] * quality), **_OPTIONS[name])
+    try:
+        picture.save(content, name, quality=round(_QUALITY[name] * quality), **_OPTIONS[name])
+    except PILLOW_ERRORS as error:
+        raise JobFailure(Code.RENDER_FAILED) from error
     return content.getvalue()

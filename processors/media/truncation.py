@@ -13,6 +13,8 @@ ReadAt = Callable[[int, int], bytes]
 
 _MAX_BOXES = 100_000
 _NEEDED_BOXES = (b"ftyp", b"moov", b"mdat", b"moof", b"meta")
+_BEFORE_THE_INDEX = (b"ftyp", b"mdat", b"free", b"skip", b"wide", b"uuid")
+"""A recorder writes these first. Any other box may be an index whose name is damaged."""
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 _ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _MAX_OGG_PAGE = 65_307
@@ -26,12 +28,10 @@ def is_cut_short(container: str, read: ReadAt, size: int) -> bool:
 def _boxes(read: ReadAt, size: int) -> bool:
     if read(size - 16, 8) == b"\0\0\0\x10mfro":  # The last box of a finished fragmented file.
         return False
-    position, indexed, kind = 0, False, b""
+    position, awaits_index, kind = 0, True, b""
     for _ in range(_MAX_BOXES):
         header = read(position, 16)
         if len(header) < 8:
-            # A recorder writes the index last. After any other box, its name was overwritten.
-            awaits_index = not indexed and kind in (b"ftyp", b"mdat", b"free", b"wide")
             return awaits_index or kind == b"moof"
         length, kind = int.from_bytes(header[:4]), header[4:8]
         if length == 1:
@@ -42,7 +42,7 @@ def _boxes(read: ReadAt, size: int) -> bool:
             return kind in _NEEDED_BOXES  # Phones append trailers that are not boxes.
         if length < 8:
             return False
-        indexed |= kind in (b"moov", b"meta") or not kind.isalnum()
+        awaits_index &= kind in _BEFORE_THE_INDEX
         position += length
     return False
 

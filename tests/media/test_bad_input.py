@@ -19,7 +19,7 @@ from tests.media.operations import ANY_VIDEO, ON_VIDEO, plan_for
 from tests.support import clips
 from tests.support.clips import clip, still
 
-SCRAMBLES = 8
+SCRAMBLES = int(__import__("os").environ.get("SCR", 8))
 FAST_START = {"movflags": "faststart"}
 FRAGMENTED = {"movflags": "frag_keyframe+empty_moov"}
 
@@ -129,7 +129,7 @@ def blanked(content, start, end):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda c: c.replace(b"moov", b"m\xf0\0v"),
+        lambda c: c.replace(b"moov", b"mxov"),
         lambda c: blanked(c, c.index(b"moov") + 4, c.index(b"moov") + 600),
         lambda c: blanked(
             c,

@@ -51,6 +51,7 @@ SOURCES = {
     "gap-in-sound.mkv": {"sound": {"gap": (2.9, 3.6)}},
     "short-sound.mp4": {"sound": {"seconds": 4.3}},
     "surround-44k.mp4": {"sound": {"rate": 44_100, "layout": "5.1"}},
+    "unnamed-channels.mkv": {"sound": {"codec": "pcm_s16le", "layout": "quad"}},
     "telephone.mov": {"sound": {"rate": 8000, "codec": "pcm_s16le"}},
 }
 

@@ -7,7 +7,10 @@ import sys
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageStat
 
+from processors.media.clip import open_clip
+from processors.media.source import Source
 from schemas.codes import Code
+from tests.media.operations import ANY_VIDEO
 from tests.support import REPOSITORY, clips
 from tests.support.clips import BLACK, UPRIGHT, WHITE, clip, colour_error, corners, flat
 
@@ -86,7 +89,10 @@ def test_a_clip_that_is_all_black_still_gets_a_picture(run, tmp_path):
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts", ".flv", ".mpg", ".avi"])
 def test_a_named_time_gives_the_frame_on_screen_then(run, tmp_path, suffix):
     def paint(at):
-        return flat((64, 48), (round(at * 25) % 25 * 10, int(at) * 40, 128))
+        picture = flat((128, 96), (round(at * 25) % 25 * 10, int(at) * 40, 128)).copy()
+        # MPEG-PS has one timestamp in 2 kB, so frames must be of a lifelike size.
+        picture.paste(clips.noise((128, 48), round(at * 25)), (0, 48))
+        return picture
 
     source = clip(tmp_path / f"a{suffix}", 6, paint=paint, options={"g": "40", "bf": "2"})
     for at in (0, 0.5, 1.6, 1.59, 3.33, 5.99, 6):
@@ -177,3 +183,36 @@ def test_little_of_a_long_clip_is_read(run, tmp_path, suffix):
     source = CountingFile(clips.looped(piece, tmp_path / f"a{suffix}", 200).read_bytes())
     run.thumbnail(source)
     assert 0 < source.bytes_read < len(source.getvalue()) / 10
+
+
+def test_a_single_good_frame_in_a_short_clip_is_found(run, tmp_path):
+    source = clip(
+        tmp_path / "a.mp4", 4, paint=lambda at: scene() if at == 2.04 else flat(SIZE, BLACK)
+    )
+    assert is_scene(run.thumbnail(source))
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.mp4", "libx264", {"x264-params": "open-gop=1"}),
+        ("a.ts", "libx264", {"x264-params": "open-gop=1"}),
+        ("a.mkv", "libx265", {}),
+        ("a.avi", "mpeg4", {"bf": "2"}),
+        ("a.mpg", "mpeg2video", {"bf": "2"}),
+        ("a.webm", "libvpx", {}),
+    ],
+)
+def test_each_keyframe_decodes_without_those_between(tmp_path, name, codec, options):
+    def paint(at):
+        return flat((64, 64), (round(at * 10) + 20,) * 3)
+
+    path = clip(
+        tmp_path / name, 20, rate=10, paint=paint, codec=codec, options=options | {"g": "10"}
+    )
+    with path.open("rb") as file, open_clip(Source(file), ANY_VIDEO) as opened:
+        frames = list(opened.keyframes_near([1, 4, 7, 10, 13, 16]))
+    assert len(frames) == 6
+    for frame in frames:
+        level = clips.colour_at(frame.to_image(), 0.5, 0.5)[1]
+        assert level == pytest.approx(frame.time * 10 + 20, abs=6)
