@@ -129,7 +129,7 @@ class Adapter(ABC):
     """The largest source that it takes as a `data:` URL."""
     signs_webhooks: bool = False
     outputs_need_token: bool = False
-    """If so, it is sent for outputs under `base_url`, and for no others."""
+    """If so, it is sent for outputs on the host of `base_url`, and for no others."""
 
     send: Send
     """Given by whoever makes the calls."""

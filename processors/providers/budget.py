@@ -8,7 +8,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from enum import IntEnum, auto
 
-# A timer that fires late may be made up for, but idle time buys no burst.
+# A timer that fires late is made up for, by this much. Calls are spaced that much wider, so that
+# catching up stays within the rate.
 _CATCH_UP_SECONDS = 0.05
 
 
@@ -62,7 +63,8 @@ class Budget:
                 self._timer = granted.get_loop().call_later(self._next_at - now, self._wake)
             else:
                 heapq.heappop(self._queue)
-                self._next_at = max(self._next_at, now - _CATCH_UP_SECONDS) + 1 / self._per_second()
+                gap = (1 + _CATCH_UP_SECONDS) / self._per_second()
+                self._next_at = max(self._next_at, now - _CATCH_UP_SECONDS) + gap
                 self.waiting -= 1
                 self._under_way += 1
                 granted.set_result(None)

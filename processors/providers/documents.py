@@ -84,11 +84,11 @@ class JsonPath:
     def __init__(self, setting: str, path: str | None) -> None:
         self._path = None
         if path:
-            import jsonpath_ng
             from jsonpath_ng.exceptions import JSONPathError
+            from jsonpath_ng.parser import parse
 
             try:
-                self._path = jsonpath_ng.parse(path)
+                self._path = parse(path)
             except JSONPathError:
                 raise BadSetting(f"{setting}: not a JSONPath, such as $.output[0].url") from None
 

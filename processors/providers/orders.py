@@ -6,8 +6,6 @@ import hashlib
 import math
 from typing import BinaryIO, cast
 
-import structlog
-
 from processors.media.signatures import MEDIA_TYPES
 from processors.media.source import Source
 from processors.providers.adapter import Order
@@ -15,14 +13,12 @@ from processors.providers.catalog import sends_inline
 from processors.providers.nudges import WEBHOOK_PATH
 from processors.providers.provider import Provider
 from processors.providers.survey import survey
-from processors.storage import Missing, NotAllowed, Storage, StorageError, TooLarge
+from processors.storage import Missing, NotAllowed, Storage, TooLarge
 from processors.storage.links import Links
 from schemas.codes import Code, JobFailure
 from schemas.job import Job
 from schemas.plans import CutPlan, NormalizePlan
 from schemas.settings.root import Settings
-
-log = structlog.get_logger()
 
 # A provider reads its source when the job leaves its queue, so a link lasts as long as the job.
 _SHORTEST_LINK_SECONDS, _LONGEST_LINK_SECONDS = 300, 12 * 3600
@@ -30,7 +26,6 @@ _SHORTEST_LINK_SECONDS, _LONGEST_LINK_SECONDS = 300, 12 * 3600
 _REMOTE_DEADLINE_GRACE_SECONDS = 10
 _LONGEST_REMOTE_DEADLINE_SECONDS = 86_400
 _SURVEYS_AT_ONCE = 2
-_OUTAGE_PAUSE_SECONDS = 2
 
 _SOURCE_CODES = {
     Missing: Code.SOURCE_MISSING,
@@ -49,15 +44,11 @@ class Orders:
         self._surveying = asyncio.Semaphore(_SURVEYS_AT_ONCE)
 
     async def prepare(self, job: Job, provider: Provider) -> Order:
-        """Raises `JobFailure` for a source that is at fault, and waits out a storage outage."""
-        while True:
-            try:
-                return await self._prepare(job, provider)
-            except (Missing, NotAllowed, TooLarge) as error:
-                raise JobFailure(_SOURCE_CODES[type(error)]) from None
-            except StorageError:
-                log.warning("storage_unavailable", job_id=job.job_id)
-                await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
+        """Raises `JobFailure` for a source that is at fault, or else `StorageError`."""
+        try:
+            return await self._prepare(job, provider)
+        except (Missing, NotAllowed, TooLarge) as error:
+            raise JobFailure(_SOURCE_CODES[type(error)]) from None
 
     def with_deadline(self, order: Order, job: Job, now: float) -> Order:
         """A deadline that may go unenforced is not sent, since it could not be taken back."""
@@ -70,7 +61,7 @@ class Orders:
     async def _prepare(self, job: Job, provider: Provider) -> Order:
         plan = job.plan
         # The job may have been accepted before its provider's table was changed.
-        if job.operation not in provider.adapter.operations:
+        if job.operation is None or job.operation not in provider.adapter.operations:
             raise JobFailure(Code.UNSUPPORTED_OPERATION)
         sources = tuple([await self._reachable(job, each, provider) for each in job.sources])
         footage = None

@@ -18,7 +18,7 @@ from processors.providers.polling import Poller
 from processors.providers.provider import Account, Provider
 from processors.providers.row import Row
 from processors.providers.submitting import Submission
-from processors.storage import open_storage
+from processors.storage import StorageError, open_storage
 from schemas.job import Job
 from schemas.settings.root import Settings
 from streams.errors import SetupError
@@ -27,7 +27,7 @@ from streams.role import Role
 
 log = structlog.get_logger()
 
-_AFTER_FAULT_SECONDS = 5
+_AFTER_FAULT_SECONDS = 3
 _HAND_OVER_SECONDS = 1
 _DRAIN_SECONDS = 20
 
@@ -56,11 +56,17 @@ def _providers(settings: Settings, role: Role) -> dict[str, Provider]:
             raise SetupError(str(fault)) from None
         accounts[adapter.base_url, adapter.token][name] = adapter
     metrics = Metrics(role.registry, settings.providers)
-    providers = {}
+    providers: dict[str, Provider] = {}
     for adapters in accounts.values():
         account = Account(list(adapters.values()), lambda: max(role.owned, 1) / role.partitions)
         providers |= {name: Provider(name, a, account, metrics) for name, a in adapters.items()}
     return providers
+
+
+async def _pause(row: Row) -> None:
+    ended = row.job.ended
+    async with row.as_long_as(lambda: row.job.ended == ended):
+        await asyncio.sleep(_AFTER_FAULT_SECONDS)
 
 
 class RemoteJobs:
@@ -119,12 +125,15 @@ class RemoteJobs:
                         await Submission(row, provider, self._orders).run()
                     else:
                         await self._poll(row, provider)
+                except StorageError:
+                    # With no turn held: other jobs' sources may be within reach.
+                    log.warning("storage_unavailable", job_id=row.job.job_id)
+                    await _pause(row)
                 except Exception:
                     # One job's fault stops no other. Starting again is as safe as a restart.
                     log.exception("provider_job_failed", job_id=row.job.job_id)
                     provider.metrics.adapter_errors.labels(provider.name).inc()
-                    async with row.as_long_as(lambda: True):
-                        await asyncio.sleep(_AFTER_FAULT_SECONDS)
+                    await _pause(row)
         del self._tasks[row]
 
     async def _poll(self, row: Row, provider: Provider) -> None:

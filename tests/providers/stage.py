@@ -74,6 +74,15 @@ class Rig:
         self.deployment.publish("uploads", {"job_id": job.id, "workflow": self.name, **upload})
         return job
 
+    def expired(self, states, got_far_enough):
+        """A job that ran into its deadline. A busy machine gets another with a longer one."""
+        for seconds in (4, 12, 36, 72):
+            job = self.start(Script(states), deadline_seconds=seconds)
+            job.ending()
+            if got_far_enough(job):
+                return job
+        raise AssertionError("no job got far enough before its deadline")
+
     def watch(self, script, workflow="watched", **upload):
         """Start work at the stand-in as a user's own code would, and upload its id."""
         job = RemoteJob(self, script)

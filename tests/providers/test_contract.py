@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import os
 import socket
 from contextlib import ExitStack
 
@@ -11,6 +12,7 @@ import pytest
 
 from schemas.codes import message_for
 from streams.ports import free_port
+from tests.providers import plug_in
 from tests.providers.stage import Rig, Rows
 from tests.providers.stand_ins import (
     DROP,
@@ -25,7 +27,7 @@ from tests.providers.stand_ins import (
 )
 from tests.providers.stand_ins.server import RAW_TEXT, TOKEN
 from tests.providers.together import case, play
-from tests.support import Deployment, clips, wait_for
+from tests.support import REPOSITORY, Deployment, clips, wait_for
 
 STAND_INS = {
     "replicate": Replicate,
@@ -38,7 +40,6 @@ EVERY = tuple(STAND_INS)
 GENERATORS = ("replicate", "fal", "runway", "http")
 SIGNING = ("replicate", "fal")
 STUCK = ("running",)
-DEADLINE = 15
 
 REPLICATE_BY_HAND = {
     "operations": ["text_to_video", "image_to_video"],
@@ -75,6 +76,8 @@ def providers(stand_ins, closed_port):
         own = by_hand() if kind == "http" else {"webhooks": kind in SIGNING}
         tables[kind] = (stand_ins[kind], own)
         tables[f"{kind}-broke"] = (stand_ins[kind], own)
+        longest = 20 if kind == "mediaconvert" else 120
+        tables[f"{kind}-patient"] = (stand_ins[kind], own | {"request_timeout_seconds": longest})
         tables[f"{kind}-locked"] = (stand_ins[kind], own | {"token_env": "WRONG_TOKEN"})
     for kind in SIGNING:
         never = {"webhooks": True, "poll_interval_seconds": 3600}
@@ -84,6 +87,7 @@ def providers(stand_ins, closed_port):
         "done-or-not": (stand_ins["http"], by_hand(**DONE_OR_NOT)),
         "inline": (stand_ins["replicate"], {"sources": "inline", "log_polls": True}),
         "down": (stand_ins["replicate"], {"base_url": f"http://127.0.0.1:{closed_port}"}),
+        "forgetful": (stand_ins["replicate"], {"kind": "forgetful", "request_timeout_seconds": 5}),
         "slow": (stand_ins["slow"], {"request_timeout_seconds": 600}),
     }
 
@@ -102,8 +106,12 @@ def workflows(name):
 
 
 @pytest.fixture(scope="module")
-def rigs(broker, video):
+def rigs(broker, video, tmp_path_factory):
     with ExitStack() as stack:
+        package = plug_in.install(tmp_path_factory.mktemp("package"))
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        patch.syspath_prepend(package)
+        patch.setenv("PYTHONPATH", f"{package}{os.pathsep}{REPOSITORY}")
         kinds = STAND_INS | {"slow": Replicate}
         stand_ins = {name: stack.enter_context(kind(video)) for name, kind in kinds.items()}
         closed = stack.enter_context(socket.socket())
@@ -111,6 +119,7 @@ def rigs(broker, video):
         tables, port = providers(stand_ins, closed.getsockname()[1]), free_port()
         config = {
             "kafka": {"session_timeout_seconds": 3},
+            "storage": {"allowed_hosts": [f"127.0.0.1:{closed.getsockname()[1]}"]},
             "api": {"port": port, "public_url": f"http://127.0.0.1:{port}"},
             "providers": {
                 name: stand_in.settings(**{"request_timeout_seconds": 8} | changes)
@@ -141,7 +150,7 @@ def outcomes(request, rigs):
 
 @case(*EVERY)
 def test_work_that_never_starts_is_cancelled_at_the_deadline(rig):
-    job = rig.start(Script(["queued"]), deadline_seconds=DEADLINE)
+    job = rig.expired(["queued"], lambda job: job.count("status"))
     assert job.ending() == ("cancelled", "client_deadline")
     assert job.cancellation() == "confirmed"
     assert job.work.state == "cancelled"
@@ -151,9 +160,8 @@ def test_work_that_never_starts_is_cancelled_at_the_deadline(rig):
 @case(*EVERY)
 def test_an_abort_ends_its_job_and_an_unknown_word_is_no_progress(rig):
     aborted = rig.start(Script(["queued", "aborted"]))
-    strange = rig.start(Script(["on\nhold <b>" + "x" * 500]), deadline_seconds=DEADLINE)
+    strange = rig.expired(["on\nhold <b>" + "x" * 500], lambda job: job.notes)
     assert aborted.ending() == ("cancelled", "executor_cancelled")
-    strange.when(lambda _: strange.notes, "a note")
     assert rig.start().ending() == ("succeeded", None)
     assert strange.ending() == ("cancelled", "client_deadline")
     assert strange.notes == ["unknown provider state: on_hold_b_" + "x" * 29]
@@ -196,6 +204,19 @@ def test_a_submit_with_no_clear_answer_is_not_sent_again(rig):
     jobs = [rig.start(Script(submit=[fault])) for fault in faults]
     assert {job.ending() for job in jobs} == {("failed", "submit_unknown")}
     assert {job.count("submit") for job in jobs} == {1}
+    if rig.name == "replicate":
+
+        def listed():
+            report = rig.deployment.cli("reconcile", "--json").stdout
+            return all(job.id in report for job in jobs)
+
+        wait_for(listed, "reconcile to list them")
+
+
+@case("forgetful")
+def test_a_lost_reply_is_not_asked_for_again_once_the_token_may_be_forgotten(rig):
+    job = rig.start(Script(submit=[DROP]))
+    assert (job.ending(), job.count("submit")) == (("failed", "submit_unknown"), 1)
 
 
 @case("mediaconvert")
@@ -212,11 +233,12 @@ def test_a_process_that_dies_in_mid_submit_costs_no_second_job(rig):
     job = rig.start(Script(submit=[Hold()]))
     job.called("submit")
     yield
-    if rig.name == "mediaconvert":
-        assert job.ending() == ("succeeded", None)
-    else:
-        assert job.ending() == ("failed", "submit_unknown")
-        assert job.count("submit") == 1
+    if rig.name != "mediaconvert":
+        assert (job.ending(), job.count("submit")) == (("failed", "submit_unknown"), 1)
+    elif job.ending() != ("succeeded", None):
+        # Only a restart so slow that the token's minute was nearly up excuses this.
+        assert job.row.code == "submit_unknown"
+        assert job.row.entered_at - job.row.claimed_at > 45_000
     assert len(job.works) == 1
 
 
@@ -314,7 +336,7 @@ def test_an_empty_balance_gives_a_clear_code_and_no_storm(rig):
     assert all(at >= first.calls("submit")[0].at + 10 for at in asked_at)
 
 
-@case(*EVERY)
+@case(*(f"{kind}-patient" for kind in EVERY))
 def test_an_id_that_comes_after_the_ending_is_still_cancelled(rig):
     reply = Hold()
     job = rig.start(Script(STUCK, submit=[reply]))
@@ -489,6 +511,18 @@ def test_nobody_is_paid_for_a_bad_source(rig):
     for source, code in sources.items():
         job = rig.start(operation=operation, source=source)
         assert (job.ending(), job.count("submit")) == (("failed", code), 0)
+
+
+@case("inline")
+def test_a_source_that_is_out_of_reach_is_waited_for_and_holds_up_no_other_job(rig):
+    source = rig.deployment.config["providers"]["down"]["base_url"] + "/a.jpg"
+    waiting = [rig.start(operation="image_to_video", source=source) for _ in range(9)]
+    for job in waiting:
+        job.when(lambda row: row.started)
+    assert rig.start().ending() == ("succeeded", None)
+    for job in waiting:
+        job.cancel()
+        assert (job.cancellation(), job.row.code) == ("confirmed", "client_cancelled")
 
 
 @case("mediaconvert")

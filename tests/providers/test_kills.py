@@ -1,7 +1,8 @@
 """At most one submit a job, and nothing left running unlisted, whenever the executor dies."""
 
-import queue
+import itertools
 import random
+import threading
 
 from tests.providers.stage import Rig, Rows
 from tests.providers.stand_ins import Hold, Replicate, Script
@@ -21,12 +22,21 @@ def deployed(deploy, stand_in, **changes):
     return deploy(config, env=stand_in.env)
 
 
+def killer(process, submits, delay):
+    """Kills the process as this many submits have arrived, or a moment later."""
+    seen = itertools.count(1)
+
+    def on_call(call):
+        if call.route == "submit" and next(seen) == submits:
+            threading.Timer(delay, process.kill).start() if delay else process.kill()
+
+    return on_call
+
+
 def test_kills_at_random_points(deploy, serve):
     chance, stand_in = random.Random(7), serve(Replicate, b"video")
     deployment = deployed(deploy, stand_in, request_timeout_seconds=4, submits_per_second=40)
     deployment.start("table")
-    calls = queue.SimpleQueue()
-    stand_in.on_call = calls.put
 
     def script():
         ending = chance.choice(["succeeded", "failed", "running"])
@@ -36,16 +46,12 @@ def test_kills_at_random_points(deploy, serve):
         rig = Rig("studio", stand_in, deployment, rows)
         jobs = [rig.start(script()) for _ in range(JOBS)]
         endless = [job for job in jobs if stand_in.scripts[job.id].states[-1] == "running"]
-        for _ in range(KILLS):
+        for delay in (0, *(chance.uniform(0, 0.1) for _ in range(KILLS - 1))):
             process = deployment.launch("providers")
-            submits = chance.randint(5, 25)
-            while submits:
-                submits -= calls.get(timeout=90).route == "submit"
+            stand_in.on_call = killer(process, chance.randint(5, 25), delay)
+            wait_for(lambda process=process: not process.running, "the kill")
             for job in chance.sample(endless, 8):
                 job.cancel()
-            process.kill()
-            while not calls.empty():
-                calls.get()
         deployment.launch("providers")
         deployment.launch("providers")
         for job in endless:
@@ -64,17 +70,24 @@ def test_kills_at_random_points(deploy, serve):
     assert ("succeeded", None) in endings
 
 
-def test_a_process_that_is_told_to_stop_reports_its_submit_first(deploy, serve):
+def test_a_submit_survives_a_stop_and_a_takeover_while_the_table_is_away(deploy, serve):
     stand_in, reply = serve(Replicate, b"video"), Hold()
     deployment = deployed(deploy, stand_in, request_timeout_seconds=120)
-    _, leaving = deployment.start("table", "providers")
+    table, leaving = deployment.start("table", "providers")
     with Rows(deployment) as rows:
         job = Rig("studio", stand_in, deployment, rows).start(Script(submit=[reply]))
         job.called("submit")
-        deployment.launch("providers")
+        table.stop()
         leaving.process.terminate()
         wait_for(lambda: not leaving.answers("/ready"), "it to begin to stop")
         reply.set()
+        assert leaving.process.wait(60) == 0
+        deployment.expect("internal", type="submitted")
+
+        # The successor sees a claim with no id, for longer than it would wait for one.
+        deployment.configure({"providers": {"studio": {"request_timeout_seconds": 2}}})
+        deployment.launch("providers")
+        deployment.expect("internal", type="claim", replaces=job.row.claim)
+        deployment.launch("table")
         assert job.ending() == ("succeeded", None)
     assert job.count("submit") == 1
-    assert leaving.process.wait(60) == 0

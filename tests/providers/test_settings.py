@@ -121,22 +121,6 @@ def test_the_examples_in_the_docs_load(block):
     assert checked(tomllib.loads(block)).providers
 
 
-def test_another_package_can_add_a_kind(tmp_path, monkeypatch):
-    (tmp_path / "their_adapter.py").write_text(
-        "from processors.providers.adapter import Adapter, Cancels, Limits\n"
-        "class Theirs(Adapter):\n"
-        "    cancels = Cancels.NONE\n"
-        "    operations = {'text_to_video': Limits(aspect_ratios=('1:1',))}\n"
-        "    async def submit(self, order): ...\n"
-        "    async def status(self, remote): ...\n"
-    )
-    (metadata := tmp_path / "theirs-1.dist-info").mkdir()
-    (metadata / "METADATA").write_text("Name: theirs\nVersion: 1\n")
-    (metadata / "entry_points.txt").write_text("[onetake.providers]\ntheirs = their_adapter:Theirs")
-    monkeypatch.syspath_prepend(tmp_path)
-    assert offer(config({"kind": "theirs"}), "text_to_video").aspect_ratios == ("1:1",)
-
-
 def test_reading_the_settings_loads_no_client():
     providers = {"a": STUDIO, "b": {"kind": "mediaconvert", "mediaconvert": AWS}}
     program = (
