@@ -148,7 +148,8 @@ class Demuxer:
             self._at_start = False
             with suppress(av.FFmpegError):
                 ticks = round((at + self._origin) / self.video.time_base)
-                return self._container.seek(ticks, stream=self.video)
+                self._container.seek(ticks, stream=self.video)
+                return
         if not self._at_start:  # A seek to the start can miss the first frames.
             self.close()
             self._open()

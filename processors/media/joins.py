@@ -42,7 +42,9 @@ def has_joins(container: InputContainer, video: av.VideoStream, size: int) -> bo
         for probe in range(_PROBES + 1):
             position = min(size * probe // _PROBES, size - min(size // _PROBES, 2**20))
             container.seek(position, unsupported_byte_offset=True)
-            timed = (p.dts * p.time_base for p in demux(container, [video]) if p.dts is not None)
+            timed = (
+                float(p.dts * p.time_base) for p in demux(container, [video]) if p.dts is not None
+            )
             times += islice(timed, 1)
     except av.FFmpegError:
         return True

@@ -19,7 +19,7 @@ from tests.media.operations import ANY_VIDEO, ON_VIDEO, plan_for
 from tests.support import clips
 from tests.support.clips import clip, still
 
-SCRAMBLES = int(__import__("os").environ.get("SCR", 8))
+SCRAMBLES = 8
 FAST_START = {"movflags": "faststart"}
 FRAGMENTED = {"movflags": "frag_keyframe+empty_moov"}
 
@@ -150,6 +150,14 @@ def test_a_download_that_stopped_in_zeros_makes_no_frozen_video(run, tmp_path, s
     source = busy(tmp_path / f"a{suffix}", 4, container_options=FAST_START)
     rewritten(source, lambda content: blanked(content, len(content) // 2, len(content)))
     assert run.failure("normalize", source) is Code.SOURCE_UNREADABLE
+
+
+def test_damage_all_through_the_pictures_is_refused(run, tmp_path):
+    source = clip(tmp_path / "a.mp4", 2, paint=lambda at: clips.quadrants().rotate(at * 90))
+    content, dice = bytearray(source.read_bytes()), random.Random(0)
+    for at in range(len(content) // 4, len(content) * 3 // 4, 1500):
+        content[at : at + 100] = dice.randbytes(100)
+    assert run.failure("normalize", io.BytesIO(content)) is Code.SOURCE_UNREADABLE
 
 
 def test_what_players_forgive_is_forgiven(run, tmp_path):
