@@ -22,14 +22,15 @@ _EARLY_START = b'{"v":1,"kind":"early"'
 def dump_row(row: Job | Early) -> bytes:
     if isinstance(row, Early):
         return _EARLY.dump_json(row, exclude_none=True)
-    return _JOB.dump_json(row, exclude_defaults=True)
+    return _JOB.serializer.to_json(row, exclude_defaults=True)
 
 
 def load_row(value: bytes, terms: Mapping[str, Terms]) -> Job | Early:
     """`terms` is by id. Each terms record comes before the first row that names it."""
     if value.startswith(_EARLY_START):
         return _EARLY.validate_json(value)
-    return _JOB.validate_json(value, context=terms)
+    job: Job = _JOB.validator.validate_json(value, context=terms)
+    return job
 
 
 def dump_terms(terms: Terms) -> bytes:

@@ -35,7 +35,7 @@ class Mix:
         ]
 
     def draw(self, number: int) -> tuple[str, Script]:
-        """In every `built_in_every` jobs, two use our worker, one the gate and one a provider."""
+        """Of every `built_in_every` jobs, two use our worker, one a provider and one the gate."""
         job_id = f"job-{number}"
         dice = random.Random(f"{self._seed} {job_id}")
         match number % self._every:

@@ -25,7 +25,10 @@ async def run(settings: Settings, role: Role) -> None:
         trace(outcomes)
 
     runner = Runner(
-        settings.kafka, LAYOUT, role, lambda: JobTable(settings.kafka, catalog, observe)
+        settings.kafka,
+        LAYOUT,
+        role,
+        lambda: JobTable(settings.kafka, catalog, role.partitions, observe),
     )
     counters = Counters(settings, role.registry, runner.now)
     role.registry.register(

@@ -2,10 +2,12 @@
 
 A row is kept as the bytes that were stored, and parsed only when an event needs it. That takes
 far less memory than an object, and leaves the garbage collector nothing to walk. What timers
-and gauges need is in a header, so a restore parses no row at all.
+and gauges need is in a header, so a restore parses no row at all. The rows changed last, which
+are the likeliest to change next, are also kept parsed.
 """
 
 import sys
+from collections import OrderedDict
 
 from aiokafka import ConsumerRecord
 
@@ -43,18 +45,19 @@ def is_settled(job: Job) -> bool:
 
 
 class Shelf:
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, parsed_rows: int) -> None:
         self._catalog = catalog
+        self._most_parsed = parsed_rows
+        self._parsed: OrderedDict[str, Job | Early] = OrderedDict()
         self._terms: dict[str, Terms] = {}
         # A settled job is one number: when it expires, followed by its fingerprint.
         self._rows: dict[str, _Live | int] = {}
         self.timers = Timers(self.due)
         self.census = Census()
 
-    def __contains__(self, job_id: str) -> bool:
-        return job_id in self._rows
-
     def get(self, job_id: str) -> Row:
+        if parsed := self._parsed.get(job_id):
+            return parsed
         kept = self._rows.get(job_id)
         if isinstance(kept, int):
             return Settled(f"{kept % 2**_FINGERPRINT_BITS:016x}")
@@ -64,6 +67,7 @@ class Shelf:
         return _due(self._rows.get(job_id))
 
     def put(self, job_id: str, row: Job | Early | None, batch: Batch) -> None:
+        self._parsed.pop(job_id, None)
         if row is None:
             batch.put(job_id, None)
             self._keep(job_id, None)
@@ -83,6 +87,9 @@ class Shelf:
             headers.append((WORK_HEADER, work.encode()))
         batch.put(job_id, value, headers)
         self._keep(job_id, (value, due, sys.intern(group), since))
+        self._parsed[job_id] = row
+        if len(self._parsed) > self._most_parsed:
+            self._parsed.popitem(last=False)
 
     def restore(self, key: str, record: ConsumerRecord) -> None:
         if record.value is None:

@@ -25,6 +25,8 @@ LAYOUT = Layout(
     timers=True,
 )
 _TIMERS_PER_BATCH = 1000
+_PARSED_ROWS = 20_000
+"""For all partitions together."""
 
 Outcome = Decision
 Observer = Callable[[Sequence[Outcome]], None]
@@ -32,12 +34,14 @@ Observer = Callable[[Sequence[Outcome]], None]
 
 
 class JobTable(Table):
-    def __init__(self, kafka: KafkaSettings, catalog: Catalog, observer: Observer) -> None:
+    def __init__(
+        self, kafka: KafkaSettings, catalog: Catalog, partitions: int, observer: Observer
+    ) -> None:
         self._topics = {topic: kafka.topic(topic) for topic in LAYOUT.inputs}
         self._catalog = catalog
         self._observer = observer
         self._outcomes: list[Outcome] = []
-        self.shelf = Shelf(catalog)
+        self.shelf = Shelf(catalog, _PARSED_ROWS // partitions)
 
     def restore(self, key: str, record: ConsumerRecord) -> None:
         self.shelf.restore(key, record)

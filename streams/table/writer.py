@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable, Iterator
 
 from aiokafka import AIOKafkaProducer
+from aiokafka.producer import sender
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from schemas.settings.kafka import KafkaSettings
@@ -11,6 +12,11 @@ from streams.clients import new_producer
 from streams.table.logic import Batch, Outgoing
 
 _FINISH_SECONDS = 1
+_RETRY_MILLIS = 2
+
+# A transaction that follows another at once is told to retry, so the wait for that is on the
+# commit path. aiokafka has a setting for it, and also this constant of 20 ms.
+sender.BACKOFF_OVERRIDE = _RETRY_MILLIS / 1000
 
 
 def new_writer(kafka: KafkaSettings, table: str, partition: int) -> AIOKafkaProducer:
@@ -20,7 +26,6 @@ def new_writer(kafka: KafkaSettings, table: str, partition: int) -> AIOKafkaProd
         transactional_id=f"{kafka.group(table)}.{partition}",
         transaction_timeout_ms=30_000,
         max_batch_size=512 * 1024,
-        # Back-to-back transactions are told to retry, so this wait is on the commit path.
         retry_backoff_ms=5,
     )
 

@@ -1,0 +1,14 @@
+"""`make bench`: every benchmark in turn. Give `--quick` to try them out."""
+
+import subprocess
+import sys
+
+BENCHMARKS = ("table", "signals", "media", "draft_preview", "api", "providers")
+
+if __name__ == "__main__":
+    failed = []
+    for name in BENCHMARKS:
+        print(f"\n== benchmarks.{name}", flush=True)
+        if subprocess.call([sys.executable, "-m", f"benchmarks.{name}", *sys.argv[1:]]):
+            failed.append(name)
+    sys.exit(f"Did not finish: {', '.join(failed)}" if failed else None)
