@@ -9,7 +9,8 @@ from processors.storage.errors import (
     StorageFull,
     TooLarge,
 )
-from processors.storage.store import Storage, Stored, Written
+from processors.storage.spool import Written
+from processors.storage.store import Storage, Stored
 
 __all__ = [
     "Missing",

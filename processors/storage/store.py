@@ -1,13 +1,9 @@
 """Everything that is the same for a folder and a bucket."""
 
 import asyncio
-import hashlib
-import secrets
-import shutil
-import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterable, AsyncIterator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterable, AsyncIterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,32 +11,24 @@ from urllib.parse import unquote
 
 import obstore
 
-from processors.media.signatures import FILE_EXTENSIONS, HEAD_BYTES, identify
-from processors.storage.errors import Missing, NotAllowed, TooLarge, reading, writing
+from processors.media.signatures import FILE_EXTENSIONS
+from processors.storage import spool
+from processors.storage.errors import Missing, NotAllowed, reading, writing
 from processors.storage.layout import APPROVED, INCOMING, SOURCES
 from processors.storage.reader import RangedReader
-from schemas.formats import InputFormat
+from processors.storage.spool import Written
 from schemas.settings.storage import StorageSettings
 
 if TYPE_CHECKING:
     from obstore.store import ObjectStore
 
 _CHUNK = 2**20
-_STALE_SECONDS = 86_400
 
 
 class Stored(NamedTuple):
     location: str
     size: int
     modified: datetime
-
-
-class Written(NamedTuple):
-    location: str
-    size: int
-    sha256: str
-    format: InputFormat
-    """By the file's leading bytes."""
 
 
 class Storage(ABC):
@@ -117,14 +105,6 @@ class Storage(ABC):
             self._scratch.mkdir(exist_ok=True)
         return self._scratch
 
-    def remove_stale_scratch(self) -> None:
-        """What a killed process left. A file that is still being written has a fresh time."""
-        stale = time.time() - _STALE_SECONDS
-        for entry in self.scratch().glob("*"):
-            with suppress(OSError):
-                if all(each.stat().st_mtime < stale for each in (entry, *entry.glob("*"))):
-                    (shutil.rmtree if entry.is_dir() else Path.unlink)(entry)
-
     def open(self, location: str) -> RangedReader:
         """A seekable file, in storage or on an allowed host. Blocks, as its reads do."""
         if location.lower().startswith(("http:", "https:")):
@@ -175,8 +155,8 @@ class Storage(ABC):
     ) -> Written:
         """Stream a file to a location. It appears whole or not at all."""
         self._direct_key(location)
-        with self._spool() as file:
-            written = await self._fill(file, chunks, max_bytes)
+        with spool.new_file(self.scratch()) as file:
+            written = await spool.fill(file, chunks, self._limit(max_bytes))
             await asyncio.to_thread(self.keep, file, location)
         return written._replace(location=location)
 
@@ -184,8 +164,8 @@ class Storage(ABC):
         self, account: str, chunks: AsyncIterable[bytes], *, max_bytes: int | None = None
     ) -> Written:
         """Stream an original to storage. The same bytes from one account get the same location."""
-        with self._spool() as file:
-            written = await self._fill(file, chunks, max_bytes)
+        with spool.new_file(self.scratch()) as file:
+            written = await spool.fill(file, chunks, self._limit(max_bytes))
             extension = FILE_EXTENSIONS[written.format]
             location = self.location(f"{SOURCES}{account}/{written.sha256}.{extension}")
             try:
@@ -194,35 +174,8 @@ class Storage(ABC):
                 await asyncio.to_thread(self.keep, file, location)
         return written._replace(location=location)
 
-    @contextmanager
-    def _spool(self) -> Iterator[Path]:
-        file = self.scratch() / secrets.token_hex(16)
-        try:
-            yield file
-        finally:
-            with suppress(OSError):
-                file.unlink()
-
-    async def _fill(self, file: Path, chunks: AsyncIterable[bytes], limit: int | None) -> Written:
-        limit = self.settings.max_source_bytes if limit is None else limit
-        sha256, size, head, pending = hashlib.sha256(), 0, b"", bytearray()
-
-        def flush() -> None:
-            sha256.update(pending)
-            with writing(), file.open("ab") as spool:
-                spool.write(pending)
-            pending.clear()
-
-        async for chunk in chunks:
-            size += len(chunk)
-            if size > limit:
-                raise TooLarge
-            head += chunk[: HEAD_BYTES - len(head)]
-            pending += chunk
-            if len(pending) >= _CHUNK:
-                await asyncio.to_thread(flush)
-        await asyncio.to_thread(flush)
-        return Written("", size, sha256.hexdigest(), identify(head))
+    def _limit(self, max_bytes: int | None) -> int:
+        return self.settings.max_source_bytes if max_bytes is None else max_bytes
 
     def _head(self, key: str) -> Stored:
         try:

@@ -9,6 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from processors.lifecycle.following import follow_jobs
 from processors.storage import StorageError, open_storage
+from processors.storage.spool import remove_stale
 from processors.worker.children import Children
 from processors.worker.executor import Worker
 from processors.worker.lanes import Lanes
@@ -56,7 +57,7 @@ async def _watch_windows(lanes: Lanes) -> NoReturn:
 async def _tidy(workshop: Workshop) -> NoReturn:
     while True:
         with suppress(StorageError):
-            await asyncio.to_thread(workshop.storage.remove_stale_scratch)
+            await asyncio.to_thread(lambda: remove_stale(workshop.storage.scratch()))
         await asyncio.sleep(_TIDY_SECONDS)
 
 

@@ -232,13 +232,13 @@ def test_a_folder_is_submitted_once_and_reconciled(stack, tmp_path):
     assert "2 published, 1 failed." in cli(stack, "batch", *given, code=3)
     assert len(stack.read("uploads", account="cy")) == 3
 
-    shutil.copy(PLAIN, tmp_path / "new.mp4")
+    shutil.copy(PLAIN, tmp_path / "10.00\u202fAM.mp4")
     shutil.copy(ROTATED, tmp_path / "b.webm")
     assert standings(stack, "reconcile", *given, "--resubmit", code=3) == {
         "week 1/a.mp4": "published",
         "b.webm": "taken",
         "bad.mp4": "submitted",
-        "new.mp4": "submitted",
+        "10.00\u202fAM.mp4": "submitted",
     }
     first, retry = sorted(stack.read("uploads", asset="bad.mp4"), key=lambda u: "retry_of" in u)
     assert retry["retry_of"] == first["job_id"]

@@ -12,6 +12,7 @@ import pytest
 
 from processors.storage import Missing, NotAllowed, Outage, StorageFull, TooLarge, open_storage
 from processors.storage.errors import writing
+from processors.storage.spool import remove_stale
 from schemas.settings.root import Settings
 from tests.storage.host import Host
 from tests.storage.seaweed import seaweed
@@ -156,7 +157,7 @@ def test_only_old_scratch_is_removed(folder):
         (each / "video.mp4").touch()
     for each in (old, old / "video.mp4", busy):
         os.utime(each, (0, time.time() - 2 * 86_400))
-    folder.remove_stale_scratch()
+    remove_stale(folder.scratch())
     assert list(folder.scratch().iterdir()) == [busy]
 
 

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from pydantic import TypeAdapter, ValidationError
 from rich import progress
 
 from onetake.cli.batches.entries import Entry, content_of, in_folder, under_prefix
@@ -16,11 +17,13 @@ from onetake.cli.batches.survey import IN_ORDER, Finding, Standing, Survey
 from onetake.cli.client import ApiError, Client
 from onetake.cli.errors import fail
 from onetake.cli.output import add_row, notes, out, print_json, printable, table
+from schemas.base import Asset
 
 NEEDS_ATTENTION = 3
 """The exit code, where 1 would mean that the command itself could not run."""
 
 _AT_ONCE = 4
+_ASSET: TypeAdapter[Asset | None] = TypeAdapter(Asset | None)
 
 
 def read_entries(given: str, config: Path | None, data_dir: Path | None) -> list[Entry]:
@@ -74,8 +77,10 @@ def go_through(
 
 def _submit(api: Client, workflow: str, finding: Finding, largest: int) -> Finding:
     entry, source = finding.entry, finding.entry.source
-    if entry.asset and not (entry.asset.isprintable() and len(entry.asset) <= 256):
-        detail = "An asset's name is at most 256 printable characters. Give it one in a CSV."
+    try:
+        _ASSET.validate_python(entry.asset)
+    except ValidationError:
+        detail = "An asset's name is plain text of at most 256 characters. Give it one in a CSV."
         return Finding(entry, Standing.REFUSED, detail=detail)
     if isinstance(source, Path):
         if source.stat().st_size > largest:
