@@ -10,28 +10,28 @@ import subprocess
 import sys
 import time
 
+from benchmarks import workload
 from tests.oncall.collector import Collector
 from tests.oncall.http_server import http_server
 from tests.support import Deployment, wait_for
 from tests.support.brokers import temporary_broker
 
-CONFIG = {
-    "workflows": {
-        "tracked": {
-            "executor": "external",
-            "validate": False,
-            "deadline_seconds": 3600,
-            "stall_seconds": 3600,
-        }
-    }
-}
 SCRAPE_TARGET_SECONDS = 0.1
 COST_TARGET = 0.9
+COMPARED = ("bare", "default", "collector that never answers")
+SLO_TARGET = 15_000
+STEPS = len(workload.HISTORY)
 
 
-def upload(deployment, jobs):
-    uploads = ({"job_id": f"job-{n}", "workflow": "tracked"} for n in range(jobs))
-    deployment.publish_many("uploads", uploads)
+def deploy(broker):
+    return Deployment(broker, workload.CONFIG, partitions=workload.PARTITIONS)
+
+
+def publish(deployment, jobs, steps):
+    """The first steps of the table's workload, for each job."""
+    for step in range(steps):
+        events = [workload.step(workload.job_id("signals", n), step) for n in range(jobs)]
+        deployment.publish_many(events[0][0], (json.loads(value) for _, _, value in events))
 
 
 def scrape_seconds(table):
@@ -44,10 +44,10 @@ def scrape_seconds(table):
 
 
 def measure_scrapes(broker, jobs):
-    with Deployment(broker, CONFIG, partitions=4) as deployment:
+    with deploy(broker) as deployment:
         table = deployment.start("table")
         empty = statistics.median(scrape_seconds(table))
-        upload(deployment, jobs)
+        publish(deployment, jobs, 1)
         wait_for(lambda: table.metric("onetake_jobs") == jobs, "the jobs to be open")
         full = scrape_seconds(table)
     print(
@@ -59,15 +59,34 @@ def measure_scrapes(broker, jobs):
 
 def drain(broker, jobs, variant, env):
     """Seconds, and CPU seconds, that one table process takes over a backlog of whole jobs."""
-    with Deployment(broker, CONFIG, partitions=4) as deployment:
-        upload(deployment, jobs)
-        for state in ("running", "succeeded"):
-            statuses = ({"job_id": f"job-{n}", "state": state} for n in range(jobs))
-            deployment.publish_many("status", statuses)
-        child = ["--table", variant, str(deployment.config_path), str(3 * jobs)]
+    with deploy(broker) as deployment:
+        publish(deployment, jobs, STEPS)
+        child = ["--table", variant, str(deployment.config_path), str(STEPS * jobs)]
         command = [sys.executable, "-m", "benchmarks.signals", *child]
         done = subprocess.run(command, env=os.environ | env, capture_output=True, check=True)
     return json.loads(done.stdout)
+
+
+def measure_slo(broker, jobs):
+    """Timed from the last scrape that shows no work done on a backlog, until all of it is."""
+    with deploy(broker) as deployment:
+        publish(deployment, jobs, STEPS)
+        table = deployment.start("table")
+        wait_for(lambda: len(deployment.records("transitions")) == STEPS * jobs, "the table")
+        table.stop()
+        slo = deployment.launch("slo")
+        wait_for(lambda: slo.answers("/live"))
+        marks = []
+
+        def counted_all():
+            left_states = slo.metric("onetake_state_duration_seconds_count")
+            marks.append((time.perf_counter(), left_states))
+            return left_states >= (STEPS - 1) * jobs
+
+        wait_for(counted_all, "the transitions to be counted")
+    began = max(at for at, count in marks if not count)
+    rate = STEPS * jobs / (marks[-1][0] - began)
+    print(f"slo role: {rate:,.0f} transitions/s = {rate / SLO_TARGET:.2f} of {SLO_TARGET:,}")
 
 
 def timed_table(variant, config, events):
@@ -118,17 +137,15 @@ def measure_throughput(broker, jobs, rounds):
         }
         drain(broker, jobs // 4, "bare", {})  # Warms the broker up.
         runs = {name: [] for name in variants}
-        for _ in range(rounds):
-            for name, env in variants.items():
-                runs[name].append(drain(broker, jobs, name, env))
+        for name in (*variants, *COMPARED * (rounds - 1)):
+            runs[name].append(drain(broker, jobs, name, variants[name]))
     best = {name: [min(column) for column in zip(*runs[name], strict=True)] for name in runs}
-    print(f"throughput, best of {rounds}, against a table with no metrics or tracing:")
+    print("throughput, against a table with no metrics or tracing:")
     for name, (seconds, cpu) in best.items():
-        targeted = name in ("default", "collector that never answers")
+        note = f"  (best of {rounds}; target {COST_TARGET})" if name in COMPARED[1:] else ""
         print(
-            f"  {name:30} {3 * jobs / seconds:7,.0f} events/s  {best['bare'][0] / seconds:.2f}"
-            f"  by CPU time {best['bare'][1] / cpu:.2f}"
-            + (f"  (target: at least {COST_TARGET})" if targeted else "")
+            f"  {name:30} {STEPS * jobs / seconds:7,.0f} events/s  {best['bare'][0] / seconds:.2f}"
+            f"  by CPU time {best['bare'][1] / cpu:.2f}{note}"
         )
 
 
@@ -142,7 +159,8 @@ def main():
     logging.getLogger("aiokafka").setLevel(logging.ERROR)
     with temporary_broker() as broker:
         measure_scrapes(broker, 10_000 if asked.quick else 100_000)
-        return measure_throughput(broker, *((4000, 1) if asked.quick else (20_000, 2)))
+        measure_slo(broker, 5000 if asked.quick else 25_000)
+        return measure_throughput(broker, *((3000, 1) if asked.quick else (15_000, 2)))
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 
 from schemas.settings.metrics import MetricsSettings
+from streams.errors import SetupError
 from streams.role import Role
 
 log = structlog.get_logger()
@@ -79,7 +80,13 @@ class _Server(ThreadingTCPServer):
     def __init__(self, settings: MetricsSettings, health: _Health) -> None:
         self.address_family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
         self.health = health
-        super().__init__((settings.host, settings.port), _Routes)
+        try:
+            super().__init__((settings.host, settings.port), _Routes)
+        except OSError as error:
+            raise SetupError(
+                f"Cannot serve metrics on {settings.host}:{settings.port}: {error.strerror}. "
+                "Check metrics.host, and give each process its own metrics.port."
+            ) from None
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         log.warning("health_request_failed", exc_info=True)

@@ -16,7 +16,7 @@ from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON, Decision
 
 _LAST_FLUSH_SECONDS = 0.5
 _QUEUED_SPANS = 8192
@@ -85,7 +85,7 @@ class SpanExport:
             return False
         parent = _named_by(traceparent)
         decision = self._sampler.should_sample(_under(parent), parent.trace_id, "").decision
-        return decision.is_sampled()
+        return decision is Decision.RECORD_AND_SAMPLE
 
     def finish(self) -> None:
         """Send what is waiting, but leave without it rather than sit through the retries."""

@@ -64,8 +64,8 @@ def _trace_transition(job: Job, move: Transition) -> None:
     if move.to in ENDINGS:
         # If the producer sent no traceparent, the table made one up: it names this span.
         root = job.traceparent == new_traceparent(job.job_id, job.uploaded_at)
-        whole = {"executor": job.executor, "attempts": job.attempt, "error": facts["error"]}
-        _record(job, "job", job.uploaded_at * 1_000_000, at, whole | {"to": move.to.value}, root)
+        whole: Attributes = {"executor": job.executor, "attempts": job.attempt}
+        _record(job, "job", job.uploaded_at * 1_000_000, at, facts | whole, root)
 
 
 def _record(

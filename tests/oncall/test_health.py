@@ -6,6 +6,7 @@ import pytest
 from prometheus_client import Gauge
 
 from schemas.settings.metrics import MetricsSettings
+from streams.errors import SetupError
 from streams.health import serve_health
 from streams.role import Role
 from tests.support import async_wait_for, wait_for
@@ -66,3 +67,11 @@ async def test_metrics_are_collected_on_the_roles_own_thread(role):
     assert "on_loop 1.0" in lines
     assert 'onetake_role_lag_records{role="table"} 7.0' in lines
     assert 'onetake_role_last_progress_timestamp_seconds{role="table"} 1234.0' in lines
+
+
+async def test_a_port_that_is_taken_names_the_setting(role):
+    async with serve_health(MetricsSettings(), role) as url:
+        taken = MetricsSettings(port=httpx.URL(url).port)
+        with pytest.raises(SetupError, match=r"in use.*metrics\.port"):
+            async with serve_health(taken, Role("slo", 2)):
+                pass

@@ -127,13 +127,15 @@ def test_retry_all_retries_once_and_never_what_may_be_running_or_is_superseded(s
     stage(stack, "retried", "unknown", 1, "failed", code="submit_unknown")
     stage(stack, "retried", "old", 1, "failed", asset="tour")
     [running] = stage(stack, "retried", "running", 1, "running")
-    stack.publish("cancels", {"job_id": running})
-    listed(stack, 4, workflow="retried", state=["failed", "cancelled"])
+    stack.publish("cancels", {"job_id": running, "requested_by": "operator (token 1)"})
+    [unwanted] = stage(stack, "retried", "unwanted", 1)
+    stack.publish("cancels", {"job_id": unwanted, "requested_by": "ann"})
+    listed(stack, 5, workflow="retried", state=["failed", "cancelled"])
     stage(stack, "retried", "new", 1, "succeeded", asset="tour")
     listed(stack, 1, workflow="retried", state="succeeded")
 
     first = stack.cli("retry-all", "--workflow", "retried", "--yes")
-    for reason in ("provider may have", "newer job", "may still be running"):
+    for reason in ("provider may have", "newer job", "may still be running", "client cancelled"):
         assert reason in first.stderr
     [retry] = listed(stack, 1, workflow="retried", state="queued")
     assert first.stdout.split() == [failed, retry["job_id"]]

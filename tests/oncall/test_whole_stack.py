@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 
@@ -118,6 +119,12 @@ def test_every_series_that_an_alert_or_the_manual_names_exists(day):
         selectors.add(f'{{__name__=~"onetake_{name}(_count)?"{matchers}}}')
     assert len(selectors) > 40
     assert [each for each in selectors if not day.watching.query(each)] == []
+
+
+def test_an_idle_role_still_makes_progress(day):
+    idle_since = time.time()
+    query = f"onetake_role_last_progress_timestamp_seconds > {idle_since}"
+    wait_for(lambda: len(day.watching.query(query)) == len(RoleName), "every role to progress")
 
 
 def test_the_marker_is_in_no_log_metric_span_or_rejection(day):

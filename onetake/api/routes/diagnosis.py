@@ -21,7 +21,8 @@ def _chosen(api: Api, workflow: str | None) -> dict[str, Policy]:
     if workflow is None:
         return workflows
     if workflow not in workflows:
-        raise Problem(404, "unknown_workflow", f"The workflows are {', '.join(workflows)}.")
+        detail = f"There is no such workflow. Choose among {', '.join(workflows)}."
+        raise Problem(404, "unknown_workflow", detail)
     return {workflow: workflows[workflow]}
 
 

@@ -94,6 +94,9 @@ def _unsafe_to_retry(job: Job) -> str | None:
         return f"it is {job.state}"
     if not job.policy.dispatch:
         return "onetake only watches its workflow"
+    cancelled_by = job.cancellation.requested_by.partition(" ")[0] if job.cancellation else None
+    if job.code == Code.CLIENT_CANCELLED and cancelled_by != OPERATOR:
+        return "its client cancelled it"
     if job.cancel_unconfirmed:
         return "its work may still be running; close its cancel first"
     if job.code == Code.SUBMIT_UNKNOWN and job.cancellation is None:

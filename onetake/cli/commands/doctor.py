@@ -62,8 +62,8 @@ def _print_verdict(found: dict[str, Any], window: str) -> None:
     out.print(f"{found['workflow']}: {found['verdict'].replace('_', ' ')}", style="bold")
     out.print(found["summary"])
     out.print(
-        f"{'About ' if found['estimated'] else ''}{found['jobs']} jobs are open or ended in the "
-        f"last {window}: {found['succeeded']} succeeded, {found['failed']} failed, "
+        f"Jobs open, or ended in the last {window}: {'about ' if found['estimated'] else ''}"
+        f"{found['jobs']}. Of those, {found['succeeded']} succeeded, {found['failed']} failed, "
         f"{found['timed_out']} timed out, {found['stuck']} stuck."
     )
     for line in found["evidence"]:
