@@ -1,7 +1,6 @@
 // Shows a result or an original, and offers a way on where this device cannot.
 
 import { h } from "./dom.js";
-import { isStill } from "./form/offers.js";
 import { offerNormalizing } from "./form/remedies.js";
 import { icon } from "./icons.js";
 import { redraw } from "./screen.js";
@@ -13,7 +12,7 @@ import { button, failureOf, notice } from "./widgets.js";
 // From the most widely read to the most compact.
 const PICTURES = ["jpeg", "png", "webp", "avif"];
 
-export const isPicture = ({ format }) => isStill(format) || PICTURES.includes(format);
+export const isPicture = ({ format }) => PICTURES.includes(format);
 
 // An unchecked output may lie on another host, from which the console loads nothing.
 const isOurs = (url) => Boolean(url) && new URL(url).pathname.includes("/v1/media/");
@@ -42,11 +41,9 @@ export const fileList = (files) =>
   h(
     "ul.files",
     files.map((file, index) => {
-      const name = joined(
-        file.label ?? file.format?.toUpperCase() ?? `File ${index + 1}`,
-        file.width && `${file.width} × ${file.height}`,
-      );
+      const name = file.label ?? file.format?.toUpperCase() ?? `File ${index + 1}`;
       const details = joined(
+        file.width && `${file.width}\u00a0×\u00a0${file.height}`,
         file.bytes && bytes(file.bytes),
         file.duration_seconds && duration(file.duration_seconds),
       );
@@ -56,7 +53,7 @@ export const fileList = (files) =>
         file.url &&
           h(
             "a.icon-button",
-            { href: downloadUrl(file), "aria-label": `Download ${name}` },
+            { href: downloadUrl(file), "aria-label": `Download ${joined(name, details)}` },
             icon("download"),
           ),
       );

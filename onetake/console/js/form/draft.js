@@ -19,7 +19,7 @@ export class Draft {
   blobs = new Map();
   /** Of the submission under way: its phase, and how to stop it. */
   work = null;
-  /** Why the last submission stopped: an `error`, an open `duplicate`, or `incomplete`. */
+  /** Why the last submission stopped: an `error`, a `duplicate`, `incomplete` or `paused`. */
   setback = {};
 
   /** The draft of this name, which is begun with `seed` unless it exists. */

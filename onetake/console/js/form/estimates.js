@@ -4,6 +4,7 @@ import { bytes, duration, joined, secondsBetween } from "../units.js";
 import { readSeconds } from "./request.js";
 
 export const ASSUMED_MEGABITS = 5;
+const FEWEST_JOBS = 3;
 
 /** The length of the result, or undefined while we cannot know it. */
 function lengthOf({ options, files }) {
@@ -22,7 +23,7 @@ function paceOf(profile, { operation }, recentJobs) {
         secondsBetween(job.uploaded_at, job.history.at(-1).at) / job.outputs[0].duration_seconds,
     )
     .sort((one, other) => one - other);
-  return paces[Math.floor(paces.length / 2)];
+  return paces.length >= FEWEST_JOBS ? paces[Math.floor(paces.length / 2)] : undefined;
 }
 
 export function estimate(profile, inputs, recentJobs) {

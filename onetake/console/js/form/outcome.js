@@ -9,7 +9,8 @@ import { marksOf } from "./checks.js";
 
 export function outcome(draft, { start, startOver }) {
   const { work, inputs } = draft;
-  const label = inputs.sent && !work ? "Send it again" : "Start job";
+  const unsent = draft.setback.paused ? "Resume" : "Start job";
+  const label = inputs.sent && !work ? "Send it again" : unsent;
   return h(
     "div.stack",
     inputs.then && inputs.operation === "normalize" && followUp(inputs.then),
@@ -39,12 +40,13 @@ function progress({ phase, waiting, sent, total, stopping }) {
 }
 
 function setback(draft, start) {
-  const { error, duplicate } = draft.setback;
+  const { error, duplicate, paused } = draft.setback;
   const faulty = Object.keys(marksOf(draft)).some((field) => field !== "capability_version");
   if (draft.inputs.sent) {
     const detail = "Sending it again is safe: it cannot make a second job.";
     return notice("warn", "We could not tell whether your job arrived", detail);
   }
+  if (paused) return notice("info", "The upload is paused", "What was sent is kept for a day.");
   if (duplicate) {
     const watch = () => {
       draft.discard();

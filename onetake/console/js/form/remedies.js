@@ -2,13 +2,21 @@
 
 import { get } from "../api.js";
 import { go, links } from "../routes.js";
+import { forThisTab } from "../stored.js";
 import { Draft } from "./draft.js";
 import { formatByName, normalizerFor } from "./offers.js";
 import { inputsOf, storedFile } from "./request.js";
 
+/** The operation and choices for which this job normalizes a file, if any. */
+export const followUpOf = (job) => forThisTab.get(`then:${job.job_id}`);
+
 /** A draft of its own, so it has a new key, and leaves alone what the user may be writing. */
 export const retryDraft = (job) =>
-  Draft.named(`again:${job.job_id}`, { ...inputsOf(job), retryOf: job.job_id });
+  Draft.named(`again:${job.job_id}`, {
+    ...inputsOf(job),
+    retryOf: job.job_id,
+    then: followUpOf(job),
+  });
 
 export function openDraft(draft) {
   go(links.form(draft.name));

@@ -20,7 +20,8 @@ export async function submit(draft, { despiteDuplicate = false } = {}) {
     // Once a body may have reached the server, only that body is sent under its key.
     if (draft.inputs.sent || (await prepare(draft, despiteDuplicate))) return await send(draft);
   } catch (error) {
-    if (!stopping.signal.aborted) await recover(draft, error);
+    if (stopping.signal.aborted) draft.setback = { paused: true };
+    else await recover(draft, error);
   } finally {
     removeEventListener("beforeunload", warn);
     draft.work = null;
@@ -84,7 +85,7 @@ async function send(draft) {
   const job = await persistently(() => post("v1/jobs", sent, options), {
     onwait: () => report(draft, { waiting: true }),
   });
-  if (then) forThisTab.set(`then:${job.job_id}`, then);
+  if (then && job.operation === "normalize") forThisTab.set(`then:${job.job_id}`, then);
   draft.discard();
   return job;
 }

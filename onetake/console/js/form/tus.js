@@ -41,6 +41,7 @@ export async function upload(file, { account, quality, signal, onprogress, onwai
     const from = offset ?? (await offsetOf(path, signal));
     if (from === null)
       throw new ApiError(404, { detail: "The upload has expired. Start it again." });
+    onprogress(from);
     // If this piece fails, the server is asked how much of it came.
     offset = null;
     offset = from < file.size ? await sendPiece(path, file, from, signal, onprogress) : from;

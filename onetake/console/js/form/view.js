@@ -6,7 +6,7 @@ import { go, links } from "../routes.js";
 import { focusOn, redraw } from "../screen.js";
 import { mayWrite } from "../session.js";
 import { Resource } from "../tasks.js";
-import { bytes, duration, joined } from "../units.js";
+import { bytes, duration } from "../units.js";
 import { empty, facts, loaded, pageHeader } from "../widgets.js";
 import { nameOf, OPERATION_SUMMARIES } from "../words.js";
 import { marksOf } from "./checks.js";
@@ -30,7 +30,7 @@ async function start(draft, options) {
   const job = await submit(draft, options);
   if (onscreen !== draft) return;
   if (job) go(links.job(job.job_id));
-  else focusOn(FIRST_FAULT);
+  else focusOn(draft.setback.paused ? "#submit" : FIRST_FAULT);
 }
 
 export function formView(query, signal) {
@@ -137,10 +137,8 @@ function summary({ inputs: { offer, workflow, account }, capabilities }) {
   return facts([
     ["Account", account],
     ["Result", offer?.output_formats.join(", ").toUpperCase()],
-    [
-      "Sizes",
-      pictures && joined(`${offer.widths.join(", ")} px`, `up to ${bytes(offer.max_output_bytes)}`),
-    ],
+    ["Widths", pictures && `${offer.widths.join(", ")} px`],
+    ["Together", pictures && `up to ${bytes(offer.max_output_bytes)}`],
     ["We wait up to", deadline && duration(deadline)],
   ]);
 }

@@ -3,12 +3,17 @@
 import { jobPath, persistently, post } from "../api.js";
 import { confirmed } from "../dialog.js";
 import { inputsOf } from "../form/request.js";
-import { continueWithCopy, offerNormalizing, openDraft, retryDraft } from "../form/remedies.js";
+import {
+  continueWithCopy,
+  followUpOf,
+  offerNormalizing,
+  openDraft,
+  retryDraft,
+} from "../form/remedies.js";
 import { submit } from "../form/submission.js";
 import { downloadUrl, pictureFor, videoIn } from "../media.js";
 import { go, links } from "../routes.js";
 import { mayWrite, session } from "../session.js";
-import { forThisTab } from "../stored.js";
 import { button, linkButton } from "../widgets.js";
 import { cancelUnconfirmed, nameOf } from "../words.js";
 
@@ -42,7 +47,7 @@ export function nextSteps(watch, action) {
 
 function afterSuccess(job) {
   const file = videoIn(job.outputs) ?? pictureFor(job.outputs, Infinity);
-  const then = job.outputs[0]?.source && forThisTab.get(`then:${job.job_id}`);
+  const then = job.outputs[0]?.source && followUpOf(job);
   return [
     then &&
       button(`Go on to: ${nameOf(then.operation)}`, () => continueWithCopy(job, then), {

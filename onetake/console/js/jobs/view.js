@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { later } from "../job/watch.js";
-import { go, links } from "../routes.js";
+import { currentRoute, go, links } from "../routes.js";
 import { mayWrite, session } from "../session.js";
 import { Action, Resource } from "../tasks.js";
 import {
@@ -44,17 +44,18 @@ const AGES = new Map([
 
 const choicesOf = (options) => [...options].map(([value, { label }]) => [value, label]);
 
+const filterOf = ({ state, age, workflow, account, asset }) => ({
+  ...SHOWN.get(state)?.filter,
+  ...AGES.get(age)?.filter,
+  workflow,
+  account,
+  asset,
+});
+
 export function jobsView({ after, ...chosen }, signal) {
   const { state, age, workflow, account, asset } = chosen;
-  const filter = {
-    ...SHOWN.get(state)?.filter,
-    ...AGES.get(age)?.filter,
-    workflow,
-    account,
-    asset,
-  };
   const read = async (before) => {
-    const page = await get("v1/jobs", { ...filter, after });
+    const page = await get("v1/jobs", { ...filterOf(chosen), after });
     const known = new Map(before?.jobs.map((job) => [job.job_id, job]));
     return { ...page, jobs: page.jobs.map((job) => later(known.get(job.job_id), job)) };
   };
@@ -65,7 +66,8 @@ export function jobsView({ after, ...chosen }, signal) {
 
   const remedyButton = (label, name) => {
     const run = async () => {
-      report = await actOnAll(name, filter);
+      // From the address, which the very tap on this button may have changed by leaving a field.
+      report = await actOnAll(name, filterOf(currentRoute().query));
       page.reload();
     };
     return button(label, () => remedy.run(run), { busy: remedy.busy });

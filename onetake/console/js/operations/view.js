@@ -82,8 +82,8 @@ export function operationsView(chosen, signal) {
       ),
     ),
     troubles("Stalled jobs", stalled, "stalled", "Every open job is moving.", [
-      "In this state since",
-      (job) => time(job.history.at(-1).at),
+      "In this state",
+      (job) => ["since ", time(job.history.at(-1).at)],
     ]),
     troubles(
       "Unconfirmed cancels",

@@ -1,0 +1,96 @@
+import subprocess
+import uuid
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from streams.ports import LOOPBACK, free_port
+from tests.console.visitor import Visitor
+from tests.support import OPERATOR_TOKEN, Deployment, require_program
+from tests.support.waiting import PATIENCE_SECONDS
+
+OFFLINE = (
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+)
+
+# The tests play the part of these workflows' workers, so a job stays in a state until they move it.
+BY_HAND = {"executor": "external", "operation": "social_cut", "stall_seconds": 500}
+CONFIG = {
+    "kafka": {"session_timeout_seconds": 3},
+    "workflows": {
+        "checked": BY_HAND,
+        "unchecked": BY_HAND | {"validate": False},
+        "hasty": BY_HAND | {"deadline_seconds": 0.5},
+        "stalling": BY_HAND | {"stall_seconds": 0.2},
+        "free_form": {"executor": "external", "validate": False},
+    },
+    "accounts": {"limited": {"workflows": ["listing_video"], "operations": ["social_cut"]}},
+}
+
+CLIPS = {
+    "tour.mp4": "-t 2 -c:v libx264 -preset ultrafast",
+    "other.mp4": "-t 2 -vf hflip -c:v libx264 -preset ultrafast",
+    "old.avi": "-t 1 -c:v mpeg4",
+    "hevc.mp4": "-t 1 -c:v libx265 -x265-params log-level=none -tag:v hvc1",
+}
+
+
+@pytest.fixture(scope="package")
+def clip(tmp_path_factory):
+    folder, ffmpeg = tmp_path_factory.mktemp("clips"), require_program("ffmpeg")
+
+    def made(name):
+        if not (folder / name).exists():
+            pattern = ["-f", "lavfi", "-i", "testsrc2=size=320x180:rate=10"]
+            command = [ffmpeg, "-v", "error", *pattern, *CLIPS[name].split(), folder / name]
+            subprocess.run(command, check=True)
+        return folder / name
+
+    return made
+
+
+@pytest.fixture(scope="package")
+def browser():
+    chromium = require_program("chromium")
+    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+
+
+@pytest.fixture(scope="package")
+def stack(broker):
+    storage = {"allowed_hosts": [f"{LOOPBACK}:{free_port()}"]}
+    with Deployment(broker, CONFIG | {"storage": storage}, partitions=1) as deployment:
+        deployment.start("table", "index", "api", "worker", "library")
+        yield deployment
+
+
+@pytest.fixture
+def visit(browser, stack):
+    """Makes a browser of its own for an account: by default, a new one."""
+    visitors = []
+
+    def arrive(account=None, **device):
+        account = account or f"agent-{uuid.uuid4().hex[:6]}"
+        token = OPERATOR_TOKEN
+        if account != "operator":
+            token = stack.api().post("/v1/tokens", json={"account": account}).json()["token"]
+        # Without a GPU, an animation keeps a core busy.
+        context = browser.new_context(reduced_motion="reduce", **device)
+        visitors.append(Visitor(context, stack, account, token))
+        return visitors[-1]
+
+    yield arrive
+    for visitor in visitors:
+        visitor.context.close()
+    assert not [fault for visitor in visitors for fault in visitor.faults]
+
+
+@pytest.fixture
+def user(visit):
+    return visit()
