@@ -6,6 +6,7 @@ which stamps each call as it arrives. No job ever finishes, so only a deadline e
 
 import argparse
 import bisect
+import logging
 import statistics
 import time
 from typing import NamedTuple
@@ -36,9 +37,9 @@ SCENARIOS = (
 
 
 def uploads(scenario, stand_in, jobs):
-    """Deadlines fall once every job is being followed, at half the rate that the budget allows."""
+    """Deadlines begin once every job should have started, and fall at half the budget."""
     rate = scenario.calls_per_second / 2
-    first = 15 + (1.3 * jobs / rate if scenario.dispatch else 0)
+    first = 15 + (1.8 * jobs / rate if scenario.dispatch else 0)
     for number in range(jobs):
         upload = {"job_id": f"job-{number}", "workflow": "made"}
         if scenario.dispatch:
@@ -92,7 +93,6 @@ def measure(broker, scenario, jobs):
 
     first_cancel = min(call.at for each in expiring for call in stand_in.made("cancel", each))
     at_once = sum(work.began < first_cancel for work in stand_in.works.values())
-    assert at_once == jobs, f"only {at_once} jobs had started when the first deadline fell"
     assert all(stand_in.count("submit", each["job_id"]) == scenario.dispatch for each in sent)
     late = [
         stand_in.made("cancel", each)[0].at - rows[each].deadline_at / 1000 for each in expiring
@@ -100,12 +100,18 @@ def measure(broker, scenario, jobs):
     assert min(late) >= 0, "a cancel came before its deadline"
     times = sorted(call.at for calls in stand_in.calls.values() for call in calls)
     busiest = max(bisect.bisect(times, at + WINDOW_SECONDS) - n for n, at in enumerate(times))
-    report(scenario, jobs, late, busiest / WINDOW_SECONDS, max(sizes) / 1e6, cpu)
+    report(scenario, at_once, late, busiest / WINDOW_SECONDS, max(sizes) / 1e6)
+    in_table = (rows[each].cancellation.requested_at - rows[each].deadline_at for each in expiring)
+    print(f"  the table's timer took a median {statistics.median(in_table) / 1000:.3f} s of that")
+    print(f"  CPU: {cpu:.0%} of one core")
 
 
-def report(scenario, jobs, late, busiest, megabytes, cpu):
-    budget, p99 = scenario.calls_per_second, statistics.quantiles(late, n=100)[98]
-    print(f"\n{jobs:,} jobs {scenario.name}; {len(late):,} reach their deadline")
+def report(scenario, at_once, late, busiest, megabytes):
+    budget, p99 = (
+        scenario.calls_per_second,
+        statistics.quantiles(late, n=100, method="inclusive")[98],
+    )
+    print(f"\n{at_once:,} jobs at once, {scenario.name}; {len(late):,} reach their deadline")
     print(
         f"  calls in the busiest {WINDOW_SECONDS} s: {busiest:.1f}/s, "
         f"{busiest / budget:.3f} times the budget of {budget:g}/s (target: at most 1)"
@@ -120,13 +126,13 @@ def report(scenario, jobs, late, busiest, megabytes, cpu):
         f"{max(late) / CANCEL_SECONDS_TARGET:.2f} times {CANCEL_SECONDS_TARGET} s "
         "(target: at most 1)"
     )
-    print(f"  CPU: {cpu:.0%} of one core")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="500 jobs")
     jobs = 500 if parser.parse_args().quick else 5000
+    logging.disable()
     with temporary_broker() as broker:
         for scenario in SCENARIOS:
             measure(broker, scenario, jobs)

@@ -12,7 +12,7 @@ from processors.providers.adapter import Order
 from processors.providers.catalog import sends_inline
 from processors.providers.nudges import WEBHOOK_PATH
 from processors.providers.provider import Provider
-from processors.providers.survey import survey
+from processors.providers.survey import Surveyor
 from processors.storage import Missing, NotAllowed, Storage, TooLarge
 from processors.storage.links import Links
 from schemas.codes import Code, JobFailure
@@ -25,7 +25,6 @@ _SHORTEST_LINK_SECONDS, _LONGEST_LINK_SECONDS = 300, 12 * 3600
 # Ours must fire first, so that the job ends as `client_deadline`.
 _REMOTE_DEADLINE_GRACE_SECONDS = 10
 _LONGEST_REMOTE_DEADLINE_SECONDS = 86_400
-_SURVEYS_AT_ONCE = 2
 
 _SOURCE_CODES = {
     Missing: Code.SOURCE_MISSING,
@@ -35,13 +34,13 @@ _SOURCE_CODES = {
 
 
 class Orders:
-    def __init__(self, settings: Settings, storage: Storage) -> None:
+    def __init__(self, settings: Settings, storage: Storage, surveyor: Surveyor) -> None:
         self._settings = settings
         self._storage = storage
         self._api = (settings.api.public_url or "").rstrip("/")
         if self._api and not storage.url.startswith("s3://"):
             self._links()  # A missing signing key is an error now, and not in each job.
-        self._surveying = asyncio.Semaphore(_SURVEYS_AT_ONCE)
+        self._surveyor = surveyor
 
     async def prepare(self, job: Job, provider: Provider) -> Order:
         """Raises `JobFailure` for a source that is at fault, or else `StorageError`."""
@@ -66,8 +65,7 @@ class Orders:
         sources = tuple([await self._reachable(job, each, provider) for each in job.sources])
         footage = None
         if isinstance(plan, CutPlan | NormalizePlan):
-            async with self._surveying:
-                footage = await survey(self._storage, job.sources[0], plan)
+            footage = await self._surveyor.survey(job.sources[0], plan)
         webhook_url = self._api + WEBHOOK_PATH.format(provider=provider.name)
         return Order(
             key=hashlib.sha256(job.output_prefix.encode()).hexdigest()[:40],

@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Collection
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, aclosing
 
 import structlog
 
@@ -18,7 +18,8 @@ from processors.providers.polling import Poller
 from processors.providers.provider import Account, Provider
 from processors.providers.row import Row
 from processors.providers.submitting import Submission
-from processors.storage import StorageError, open_storage
+from processors.providers.survey import Surveyor
+from processors.storage import Storage, StorageError, open_storage
 from schemas.job import Job
 from schemas.settings.root import Settings
 from streams.errors import SetupError
@@ -38,7 +39,9 @@ async def run(settings: Settings, role: Role) -> None:
         providers = _providers(settings, role)
         for provider in providers.values():
             stack.push_async_callback(provider.line.aclose)
-        jobs = RemoteJobs(settings, providers, publisher)
+        storage = open_storage(settings)
+        surveyor = await stack.enter_async_context(aclosing(Surveyor(storage)))
+        jobs = RemoteJobs(providers, publisher, storage, Orders(settings, storage, surveyor))
         if any(each.webhooks for each in settings.providers.values()):
             nudges = asyncio.create_task(read_nudges(settings.kafka, jobs.nudge))
             stack.push_async_callback(asyncio.wait, [nudges])
@@ -71,12 +74,11 @@ async def _pause(row: Row) -> None:
 
 class RemoteJobs:
     def __init__(
-        self, settings: Settings, providers: dict[str, Provider], publisher: Publisher
+        self, providers: dict[str, Provider], publisher: Publisher, storage: Storage, orders: Orders
     ) -> None:
-        storage = open_storage(settings)
         self._providers = providers
         self._publisher = publisher
-        self._orders = Orders(settings, storage)
+        self._orders = orders
         self._outputs = {name: Outputs(each, storage) for name, each in providers.items()}
         self._rows: dict[str, Row] = {}
         self._tasks: dict[Row, asyncio.Task[None]] = {}

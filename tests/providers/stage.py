@@ -102,7 +102,11 @@ class Rig:
             return file.read()
 
     def metric(self, name, **labels):
-        return self.deployment.metric("providers", f"onetake_{name}", **labels)
+        # With so many providers, parsing the whole page each time would take most of the run.
+        [process] = self.deployment.running("providers")
+        wanted = [f"onetake_{name}{{", *(f'{key}="{value}"' for key, value in labels.items())]
+        lines = [line for line in process.metrics().splitlines() if all(w in line for w in wanted)]
+        return sum(float(line.split()[-1]) for line in lines)
 
 
 class RemoteJob:

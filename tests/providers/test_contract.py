@@ -7,7 +7,6 @@ import os
 import socket
 from contextlib import ExitStack
 
-import httpx
 import pytest
 
 from schemas.codes import message_for
@@ -406,9 +405,10 @@ def test_a_webhook_prompts_a_poll_and_is_not_believed(rig):
     job = rig.start(Script(STUCK))
     job.when(lambda row: row.remote_id, "an id")
     url = rig.stand_in.webhook_url(job.calls("submit")[0])
+    anyone = rig.deployment.api(token=None)
 
     def post(headers, body):
-        return httpx.post(url, headers=headers, content=body, timeout=60).status_code
+        return anyone.post(url, headers=headers, content=body).status_code
 
     headers, body = rig.stand_in.webhook(job.work)
     assert post(headers, body + " ") == 401
@@ -495,7 +495,7 @@ def test_a_picture_reaches_the_provider(rig):
     if rig.name == "inline":
         assert given == "data:image/jpeg;base64," + base64.b64encode(picture).decode()
     else:
-        fetched = httpx.get(given, timeout=60)
+        fetched = rig.deployment.api(token=None).get(given)
         assert (fetched.content, fetched.headers["Content-Type"]) == (picture, "image/jpeg")
 
 
