@@ -64,7 +64,7 @@ const limitsText = (limits) =>
   joined(
     either(limits.containers.map((format) => format.toUpperCase())),
     limits.max_files > 1 && `up to ${limits.max_files} files`,
-    `up to ${bytes(Math.min(limits.max_bytes, session.caller.max_upload_bytes))}`,
+    `up to ${bytes(Math.min(limits.max_bytes, session.caller.max_upload_bytes))}${limits.max_files > 1 ? " each" : ""}`,
     !takesStills(limits) && `up to ${duration(limits.max_seconds)}`,
   );
 
