@@ -51,12 +51,14 @@ requirements: $(DEV) ## Pin the dependencies again; UPGRADE=1 moves them to the 
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("onetake needs Python 3.11 or later. Name one with PYTHON=python3.12.")'
-	$(PYTHON) -m venv .venv || { rm -rf .venv; false; }
+	@$(PYTHON) -m venv .venv || { rm -rf .venv; false; }
 
 $(PRODUCT): pyproject.toml requirements.txt | .venv/pyvenv.cfg
-	$(INSTALL) --quiet --constraint requirements.txt --editable .
+	@echo "Installing the Python packages into .venv, once."
+	@$(INSTALL) --quiet --constraint requirements.txt --editable .
 	@touch $@
 
 $(DEV): pyproject.toml requirements.txt | .venv/pyvenv.cfg
-	$(INSTALL) --quiet --constraint requirements.txt --editable '.[dev]'
+	@echo "Installing the Python packages and developer tools into .venv, once."
+	@$(INSTALL) --quiet --constraint requirements.txt --editable '.[dev]'
 	@touch $@ $(PRODUCT)

@@ -1,6 +1,7 @@
 """Runs one role: checks the topics, serves its health, and stops it in bounded time."""
 
 import asyncio
+import contextlib
 import importlib
 import os
 import signal
@@ -62,7 +63,9 @@ async def _run(name: RoleName, settings: Settings) -> bool:
         )
     role.beat()
     async with serve_health(metrics, role):
-        await _wait_for_topics(settings, role)
+        # The API has one, so that it answers 503 meanwhile rather than refusing connections.
+        async with getattr(module, "standing_by", contextlib.nullcontext)(settings):
+            await _wait_for_topics(settings, role)
         if not role.stopping.is_set():
             log.info("role_started", partitions=role.partitions)
             await module.run(settings, role)

@@ -10,6 +10,8 @@ import onetake.cli.commands
 from onetake.cli.errors import fail
 from streams.errors import SetupError
 
+_LISTED_FIRST = ("demo", "up", "submit", "jobs")
+
 
 def _show_version(asked: bool) -> None:
     if asked:
@@ -32,8 +34,9 @@ def build_app() -> typer.Typer:
         callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
     )
     package = onetake.cli.commands
-    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-        app.add_typer(importlib.import_module(module.name).commands)
+    found = (module.name for module in pkgutil.iter_modules(package.__path__))
+    for name in dict.fromkeys([*_LISTED_FIRST, *found]):
+        app.add_typer(importlib.import_module(f"{package.__name__}.{name}").commands)
     return app
 
 

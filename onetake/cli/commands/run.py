@@ -12,7 +12,7 @@ commands = typer.Typer()
 
 @commands.command()
 def run(
-    role: Annotated[RoleName, typer.Argument(case_sensitive=False)],
+    role: Annotated[RoleName, typer.Argument(case_sensitive=False, metavar="ROLE")],
     config: Config = None,
     data_dir: DataDir = None,
 ) -> None:

@@ -18,7 +18,12 @@ Print = Annotated[
 ]
 Replicas = Annotated[
     int | None,
-    typer.Option(min=1, metavar="N", show_default="3, or as many as there are brokers"),
+    typer.Option(
+        min=1,
+        metavar="N",
+        help="For each new topic.",
+        show_default="3, or as many as there are brokers",
+    ),
 ]
 
 
