@@ -21,7 +21,7 @@ async def confirming(api: Services) -> AsyncIterator[float]:
     seconds = api.settings.api.confirm_seconds
     try:
         async with asyncio.timeout(seconds):
-            yield seconds * 0.8
+            yield seconds / 2
     except TimeoutError:
         detail = "We cannot tell yet whether that was recorded. Send the same request again."
         raise Problem(503, "unconfirmed", detail) from None

@@ -13,6 +13,7 @@ from schemas.base import OPERATOR
 from schemas.settings.root import Settings
 
 _OPEN_JOBS_RETRY_SECONDS = 10
+_MORE_THAN_A_SECOND_CAN_FILL = 5000
 
 
 class Quotas:
@@ -20,6 +21,7 @@ class Quotas:
         self._settings = settings
         self._index = index
         self._paid_until: dict[str, float] = {}
+        self._roomy_until: dict[str, float] = {}
         self._arriving: defaultdict[str, list[str]] = defaultdict(list)
         self.streams: Counter[str] = Counter()
         self.stored_bytes = stored_bytes
@@ -54,17 +56,25 @@ class Quotas:
         if account is None or account == OPERATOR:
             yield
             return
-        most, arriving = self._settings.account(account).max_open_jobs, self._arriving[account]
+        arriving = self._arriving[account]
         arriving.append(job_id)
         try:
-            # Repeats of one job stand in the queue once, where the first of them came.
-            ahead = set(arriving[: arriving.index(job_id)])
-            if await self._index.open_job_count(account, {job_id, *ahead}) + len(ahead) >= most:
-                detail = f"This account may have {most} open jobs. Wait for one to end."
-                raise Problem(
-                    429, "too_many_open_jobs", detail, retry_after=_OPEN_JOBS_RETRY_SECONDS
+            if time.monotonic() > self._roomy_until.get(account, 0):
+                # Repeats of one job stand in the queue once, where the first of them came.
+                await self._count_open_jobs(
+                    account, job_id, set(arriving[: arriving.index(job_id)])
                 )
             yield
         finally:
             # From the back, so that the job keeps its place for as long as any repeat waits.
             del arriving[len(arriving) - 1 - arriving[::-1].index(job_id)]
+
+    async def _count_open_jobs(self, account: str, job_id: str, ahead: set[str]) -> None:
+        most = self._settings.account(account).max_open_jobs
+        room = most - len(ahead) - await self._index.open_job_count(account, {job_id, *ahead})
+        if room <= 0:
+            detail = f"This account may have {most} open jobs. Wait for one to end."
+            raise Problem(429, "too_many_open_jobs", detail, retry_after=_OPEN_JOBS_RETRY_SECONDS)
+        if room > _MORE_THAN_A_SECOND_CAN_FILL:
+            # Counting reads every open job, which a large batch should not pay for each time.
+            self._roomy_until[account] = time.monotonic() + 1

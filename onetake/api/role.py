@@ -3,13 +3,17 @@
 import asyncio
 import resource
 import socket
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
 
 import structlog
 import uvicorn
+from fastapi import FastAPI
 from prometheus_client import Gauge
+from starlette.types import ASGIApp
 
 from onetake.api.app import build_app
+from onetake.api.problems import Problem
 from onetake.api.services import Services
 from schemas.settings.api import ApiSettings
 from schemas.settings.root import Settings
@@ -25,17 +29,42 @@ _KEEP_ALIVE_SECONDS = 75
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, role: Role) -> None:
+    """Serves for as long as `goes_on`, which is asked ten times a second, says so."""
+
+    def __init__(self, app: ASGIApp, goes_on: Callable[[], bool]) -> None:
+        config = uvicorn.Config(
+            app,
+            lifespan="on" if isinstance(app, FastAPI) else "off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
+        )
         super().__init__(config)
-        self._role = role
+        self._goes_on = goes_on
 
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
         return nullcontext()
 
     async def on_tick(self, counter: int) -> bool:
-        self._role.progressed()
-        self._role.ready = not self._role.stopping.is_set()
-        return await super().on_tick(counter) or self._role.stopping.is_set()
+        return await super().on_tick(counter) or not self._goes_on()
+
+
+@asynccontextmanager
+async def standing_by(settings: Settings) -> AsyncIterator[None]:
+    """While the role waits for Kafka before it can run, callers are told to come back."""
+    problem = Problem(503, "unavailable", "We are starting. Send the same request again shortly.")
+    waiting = True
+    with _listen(settings.api) as listener:
+        server = _Server(problem.response(), lambda: waiting)
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            yield
+        finally:
+            waiting = False
+            await serving
 
 
 async def run(settings: Settings, role: Role) -> None:
@@ -43,16 +72,12 @@ async def run(settings: Settings, role: Role) -> None:
         raise SetupError("Set api.operator_token, to a random text of at least 24 characters.")
     _allow_many_connections()
     app = build_app(settings.api, role.registry)
-    config = uvicorn.Config(
-        app,
-        lifespan="on",
-        ws="none",
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=_DRAIN_SECONDS,
-    )
+
+    def goes_on() -> bool:
+        role.progressed()
+        role.ready = not role.stopping.is_set()
+        return role.ready
+
     with _listen(settings.api) as listener:
         async with Publisher(settings.kafka) as publisher, asyncio.TaskGroup() as tasks:
             api = app.state.services = Services(settings, role, publisher)
@@ -60,7 +85,7 @@ async def run(settings: Settings, role: Role) -> None:
             streams.set_function(api.quotas.streams.total)
             watching = tasks.create_task(api.watch.run())
             log.info("api_listening", port=listener.getsockname()[1])
-            await _Server(config, role).serve([listener])
+            await _Server(app, goes_on).serve([listener])
             watching.cancel()
         api.index.close()
 

@@ -1,7 +1,6 @@
 """The commands' client of the HTTP API."""
 
 import json
-import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from onetake.cli.api_address import locate_api
 from onetake.cli.errors import fail
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def connect(data_dir: Path | None, account: str | None = None) -> Iterator["Clie
 
     from onetake.cli.output import printable
 
-    url, token, local = _locate(data_dir)
+    url, token, local = locate_api(data_dir)
     timeout = httpx.Timeout(120, connect=10)
     headers = {"Authorization": f"Bearer {token}"}
     with httpx.Client(base_url=url, headers=headers, timeout=timeout, trust_env=not local) as http:
@@ -48,36 +48,6 @@ def connect(data_dir: Path | None, account: str | None = None) -> Iterator["Clie
             yield Client(http, account)
         except ApiError as error:
             fail("\n".join(map(printable, str(error).split("\n"))))
-
-
-def _locate(data_dir: Path | None) -> tuple[str, str, bool]:
-    """The API's URL, a token, and whether it is a local stack. No token goes to the other's API."""
-    url, token = (os.environ.get(f"ONETAKE_{name}", "").strip() for name in ("API_URL", "TOKEN"))
-    if not (token.isascii() and token.isprintable()):
-        fail("ONETAKE_TOKEN holds characters that no token has.")
-    inherited = os.environ.get("ONETAKE_DATA_DIR")
-    if url and data_dir in (None, inherited and Path(inherited)):
-        if not url.startswith(("http://", "https://")):
-            fail("ONETAKE_API_URL must start with http:// or https://.")
-        return url, token or fail("ONETAKE_API_URL is set, so set ONETAKE_TOKEN too."), False
-    file = (data_dir or _configured_data_dir()) / "stack.json"
-    try:
-        stack = json.loads(file.read_bytes())
-    except PermissionError:
-        fail(f"{file} belongs to another user. Set ONETAKE_API_URL and ONETAKE_TOKEN.")
-    except (OSError, ValueError):
-        fail(
-            f"No stack is running in {file.parent}. Start one with `onetake up`, name its folder "
-            "with --data-dir, or set ONETAKE_API_URL and ONETAKE_TOKEN."
-        )
-    return stack["api"], stack["token"] if url or not token else token, True
-
-
-def _configured_data_dir() -> Path:
-    from onetake.config import data_dir_of, read_given
-
-    config = os.environ.get("ONETAKE_CONFIG")
-    return data_dir_of(read_given(Path(config) if config else None))
 
 
 def job_path(job_id: str) -> str:

@@ -39,7 +39,7 @@ def remarks(job: Json) -> str:
         job["overdue"] and "overdue",
         unconfirmed and "unconfirmed",
     )
-    return ", ".join(filter(None, words))
+    return ", ".join(word for word in words if word)
 
 
 def wait_for_ending(api: Client, job_id: str) -> Json:

@@ -29,7 +29,7 @@ __all__ = ["Index", "IndexUnavailable", "Indexed"]
 _KEYS_PER_QUERY = 1000
 _SAME_WORK_LIMIT = 200
 
-_KEYS = sa.bindparam("keys", expanding=True)
+_KEYS: sa.BindParameter[Any] = sa.bindparam("keys", expanding=True)
 _JOBS = sa.select(jobs.c.revision, jobs.c.record)
 _JOBS_BY_ID = _JOBS.where(jobs.c.job_id.in_(_KEYS))
 _REVISIONS = sa.select(jobs.c.job_id, jobs.c.revision).where(jobs.c.job_id.in_(_KEYS))

@@ -18,6 +18,8 @@ from streams.role import Role
 
 log = structlog.get_logger()
 
+_PAUSE_SECONDS = 0.5
+
 
 class Indexer(Processor):
     topics = TOPICS
@@ -34,6 +36,7 @@ class Indexer(Processor):
         except sa.exc.DBAPIError as error:
             # It may have been deleted. What it holds when it answers again says where to go on.
             log.warning("database_failed", error=type(error.orig).__name__)
+            await asyncio.sleep(_PAUSE_SECONDS)
             raise Rewind from None
 
 

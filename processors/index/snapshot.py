@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import sqlalchemy as sa
+import structlog
 
 from processors.index.database import database_url, open_database
 from processors.index.tables import positions
@@ -14,9 +15,13 @@ from schemas.base import to_millis
 from schemas.settings.root import Settings
 from schemas.topics import Topic
 
+log = structlog.get_logger()
+
 T = TypeVar("T")
 
 _READERS = 4
+_QUERY_SECONDS = 30
+_QUIET_SECONDS = 10
 _PROGRESS = sa.select(sa.func.count(positions.c.current_at), sa.func.min(positions.c.current_at))
 _PROGRESS = _PROGRESS.where(
     positions.c.topic == sa.bindparam("topic"), positions.c.partition < sa.bindparam("partitions")
@@ -32,6 +37,7 @@ class Snapshots:
         self._engine = open_database(database_url(settings), writer=False)
         self._partitions = partitions
         self._stale_seconds = settings.index.stale_seconds
+        self._quiet_until = 0.0
         # Threads of its own, so that slow storage cannot hold up queries.
         self._threads = ThreadPoolExecutor(_READERS, "index")
 
@@ -55,10 +61,14 @@ class Snapshots:
             return found
 
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, run)
-        except (sa.exc.DBAPIError, sa.exc.InvalidRequestError) as error:
+            async with asyncio.timeout(_QUERY_SECONDS):
+                return await asyncio.get_running_loop().run_in_executor(self._threads, run)
+        except (sa.exc.DBAPIError, sa.exc.InvalidRequestError, TimeoutError) as error:
+            if time.monotonic() > self._quiet_until:
+                self._quiet_until = time.monotonic() + _QUIET_SECONDS
+                log.warning("index_unreachable", error=type(error.__cause__ or error).__name__)
             raise IndexUnavailable from error
 
     def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
+        self._threads.shutdown(wait=False, cancel_futures=True)
         self._engine.dispose()

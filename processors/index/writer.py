@@ -2,18 +2,17 @@
 
 import time
 from collections.abc import Callable, Mapping
-from functools import cache
 
 import sqlalchemy as sa
 import structlog
 from aiokafka import ConsumerRecord
-from sqlalchemy.dialects import postgresql, sqlite
 
 from processors.index import rows, tables
 from processors.index.migrate import migrate
 from processors.index.rows import Row
 from processors.index.stored_terms import StoredTerms
 from processors.index.tables import positions
+from processors.index.upsert import upsert
 from schemas.access import TOKEN_KEY
 from schemas.base import Millis, to_millis
 from schemas.job import Terms
@@ -56,7 +55,7 @@ class Writer:
             return int(stored.position)
         log.info("rebuilding", topic=topic, partition=number, records=bounds.end - bounds.start)
         fresh = {"topic_name": name, "position": bounds.start, "current_at": None}
-        _upsert(connection, positions, [{"topic": topic.value, "partition": number, **fresh}])
+        upsert(connection, positions, [{"topic": topic.value, "partition": number, **fresh}])
         table = tables.FILLED_FROM[topic]
         connection.execute(table.delete().where(table.c.partition == number))
         return bounds.start
@@ -86,7 +85,7 @@ class Writer:
             for key, record in latest.items()
             if key.startswith(TERMS_KEY) and record.value
         ]
-        _upsert(connection, tables.terms, new_terms)
+        upsert(connection, tables.terms, new_terms)
         terms = StoredTerms(connection, self._terms)
         written, gone = [], []
         for key, record in latest.items():
@@ -97,8 +96,8 @@ class Writer:
                 written.append(row)
             else:
                 gone.append(key)
-        _delete(connection, tables.jobs.c.job_id, batch, gone)
-        _upsert(connection, tables.jobs, written)
+        _delete(connection, batch, gone)
+        upsert(connection, tables.jobs, written)
 
     def _write_rejections(self, connection: sa.Connection, batch: Batch) -> None:
         table = tables.rejections
@@ -107,7 +106,7 @@ class Writer:
             for record in batch.records
             if (row := _row(record, rows.rejection_row))
         ]
-        _upsert(connection, table, written)
+        upsert(connection, table, written)
         here = table.c.partition == batch.partition.number
         if written:
             of_job = here & (table.c.job_id == sa.bindparam("job"))
@@ -126,7 +125,7 @@ class Writer:
 def _write_assets(connection: sa.Connection, batch: Batch) -> None:
     records = (record for key, record in _latest(batch).items() if not key.startswith("/"))
     written = [row for record in records if (row := _row(record, rows.asset_row))]
-    _upsert(connection, tables.assets, written)
+    upsert(connection, tables.assets, written)
 
 
 def _write_tokens(connection: sa.Connection, batch: Batch) -> None:
@@ -135,8 +134,8 @@ def _write_tokens(connection: sa.Connection, batch: Batch) -> None:
         for key, record in _latest(batch).items()
         if key.startswith(TOKEN_KEY)
     }
-    _delete(connection, tables.tokens.c.token_id, batch, [id_ for id_ in found if not found[id_]])
-    _upsert(connection, tables.tokens, [row for row in found.values() if row])
+    _delete(connection, batch, [id_ for id_ in found if not found[id_]])
+    upsert(connection, tables.tokens, [row for row in found.values() if row])
 
 
 def _latest(batch: Batch) -> dict[str, ConsumerRecord]:
@@ -154,25 +153,13 @@ def _row(record: ConsumerRecord, parse: Callable[[bytes], Row | None]) -> Row | 
     return row
 
 
-def _upsert(connection: sa.Connection, table: sa.Table, written: list[Row]) -> None:
-    if written:
-        connection.execute(_upsert_statement(connection.dialect.name, table), written)
-
-
-@cache
-def _upsert_statement(dialect: str, table: sa.Table) -> sa.Insert:
-    insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
-    rest = {each.name: insert.excluded[each.name] for each in table.c if not each.primary_key}
-    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=rest)
-
-
-def _delete(
-    connection: sa.Connection, key: sa.ColumnClause[str], batch: Batch, gone: list[str]
-) -> None:
-    if printable := [{"gone": each} for each in gone if each.isprintable()]:
-        assert key.table is not None
-        here = key.table.c.partition == batch.partition.number
-        connection.execute(sa.delete(key.table).where(key == sa.bindparam("gone"), here), printable)
+def _delete(connection: sa.Connection, batch: Batch, gone: list[str]) -> None:
+    table = tables.FILLED_FROM[batch.partition.topic]
+    (key,) = table.primary_key
+    here = table.c.partition == batch.partition.number
+    # PostgreSQL refuses a NUL even in a comparison.
+    if keys := [{"gone": each} for each in gone if each.isprintable()]:
+        connection.execute(table.delete().where(key == sa.bindparam("gone"), here), keys)
 
 
 def _at(partition: Partition) -> sa.ColumnElement[bool]:

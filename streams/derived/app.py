@@ -8,6 +8,7 @@ from typing import Any
 
 import faust
 import structlog
+from faust.app import BootStrategy
 from faust.tables import TableManager
 from faust.types import AppT, Message
 
@@ -33,6 +34,11 @@ class _NoTables(TableManager):
         await self.recovery.start()
 
 
+class _ConsumerOnly(BootStrategy):
+    enable_web = False
+    enable_kafka_producer = False
+
+
 class _Batches(faust.Schema[None, tuple[Cursor, Batch]]):
     def loads_value(self, app: AppT, message: Message, **_: Any) -> Any:
         return message.value
@@ -41,9 +47,7 @@ class _Batches(faust.Schema[None, tuple[Cursor, Batch]]):
 class DerivedApp(faust.App):
     """One membership of the group. It opens no port, and creates no topic or folder."""
 
-    class BootStrategy(faust.App.BootStrategy):
-        enable_web = False
-        enable_kafka_producer = False
+    BootStrategy = _ConsumerOnly
 
     def __init__(self, feed: Feed, group: str) -> None:
         super().__init__(

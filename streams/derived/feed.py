@@ -75,7 +75,7 @@ class Feed:
         cursors = self.cursors
         if not cursors:
             await asyncio.sleep(_POLL_MILLIS / 1000)
-            self._report()
+            self._role.progressed()
             return []
         fetched = await consumer.getmany(timeout_ms=_POLL_MILLIS)
         if cursors is not self.cursors:
@@ -115,6 +115,7 @@ class Feed:
                 else:
                     cursor.handled = batch.position
                     self._report()
+                    self._role.progressed()
                     return
             self._role.beat()
             await asyncio.sleep(pause)
@@ -125,7 +126,6 @@ class Feed:
         self._role.lag = sum(max(each.highwater - each.handled, 0) for each in cursors)
         self._role.ready |= all(each.handled >= each.backlog_end for each in cursors)
         self._role.owned = len({each.partition.number for each in cursors})
-        self._role.progressed()
 
 
 def _position(partition: Partition, bounds: Bounds, chosen: int | None) -> int:

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import jsonschema_rs
 import pytest
@@ -22,6 +23,8 @@ CHECKS = (
 SETTINGS = """
 [parameters]
 job_id = "{job_id}"
+link = "{link}"
+Tus-Resumable = "1.0.0"
 """
 
 
@@ -67,16 +70,19 @@ def test_what_the_table_writes_matches_the_asyncapi_file(deployment):
 
 def test_schemathesis_finds_no_500_and_no_mismatch(deployment, tmp_path):
     operator = deployment.api()
-    job_id = accepted(operator, source=upload(operator)["source"])["job_id"]
+    stored = upload(operator)
+    job_id = accepted(operator, source=stored["source"])["job_id"]
     # Ended, so that its event stream closes.
     operator.post(f"/v1/jobs/{job_id}/cancel")
-    (tmp_path / "schemathesis.toml").write_text(SETTINGS.format(job_id=job_id))
+    known = {"job_id": job_id, "link": stored["url"].rpartition("/")[2]}
+    (tmp_path / "schemathesis.toml").write_text(SETTINGS.format(**known))
     command = [require_program("schemathesis"), "run", f"{deployment.api_url}/openapi.json"]
     command += ["--header", f"Authorization: Bearer {OPERATOR_TOKEN}", "--checks", ",".join(CHECKS)]
     command += ["--phases", os.environ.get("SCHEMATHESIS_PHASES", "fuzzing"), "--seed", "1"]
     command += ["--max-examples", os.environ.get("SCHEMATHESIS_EXAMPLES", "15")]
     command += ["--request-timeout", "60", "--suppress-health-check", "all", "--no-color"]
-    env = os.environ | {"no_proxy": "*"}
+    hooks = Path(__file__).with_name("schemathesis_hooks.py")
+    env = os.environ | {"no_proxy": "*", "SCHEMATHESIS_HOOKS": str(hooks)}
     done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-12_000:] + done.stderr
     assert deployment.metric("api", "onetake_api_responses_total", status="2xx") > 50

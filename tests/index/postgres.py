@@ -46,7 +46,7 @@ class Postgres:
 
 
 @contextlib.contextmanager
-def running_postgres():
+def running_postgres(sync_to_disk=False):
     programs, port = _programs(), free_port()
     with tempfile.TemporaryDirectory(prefix="onetake-postgres-") as name:
         folder, user = Path(name), []
@@ -59,7 +59,7 @@ def running_postgres():
         data = ["-D", folder / "data"]
         initdb = [*user, programs / "initdb", *data, "-U", "onetake", "-E", "UTF8", "--no-sync"]
         subprocess.run(initdb, check=True, capture_output=True, cwd=folder)
-        options = ["-h", LOOPBACK, "-p", str(port), "-k", "", "-F"]
+        options = ["-h", LOOPBACK, "-p", str(port), "-k", "", "-c", f"fsync={sync_to_disk}"]
         server = Child([*user, programs / "postgres", *data, *options], folder / "log")
         try:
             postgres = Postgres(port)

@@ -1,5 +1,9 @@
 """The index is deleted, and Kafka goes away, under a running API."""
 
+import contextlib
+
+import httpx
+
 from tests.api.calls import accepted, events, job_when, new_account, problem, serving, submit
 from tests.support import wait_for
 
@@ -74,3 +78,10 @@ def test_with_kafka_down_writes_get_503_and_afterwards_a_retry_makes_one_job(own
 
         own_broker.kill()
         assert [deployment.running(role)[0].stop() for role in ("index", "api")] == [0, 0]
+        deployment.launch("api")
+
+        def answer():
+            with contextlib.suppress(httpx.TransportError):
+                return submit(operator)
+
+        problem(wait_for(answer, "an API that starts without Kafka to answer"), 503)

@@ -19,7 +19,7 @@ router = APIRouter(tags=["media"])
 
 _RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})", re.IGNORECASE)
 _NAMED_BY_CONTENT = re.compile(r"/([0-9a-f]{64})\.\w+$")
-_FILE = {"content": {"*/*": {}}}
+_FILE: dict[str, object] = {"content": {"*/*": {}}}
 
 
 @router.head(MEDIA_PATH + "/{link}", include_in_schema=False)

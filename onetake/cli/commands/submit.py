@@ -52,7 +52,7 @@ def submit(
     """Upload files and submit a job."""
     if key is not None and not (key.strip() and key.isascii() and key.isprintable()):
         raise typer.BadParameter("use letters, digits and punctuation in ASCII", param_hint="--key")
-    body = {
+    body: dict[str, Any] = {
         "workflow": workflow,
         "operation": operation,
         "options": dict(map(_option, option or ())),

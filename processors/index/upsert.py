@@ -1,0 +1,40 @@
+"""Inserts or replaces many rows. SQLAlchemy's own way spends more on each row than the database."""
+
+from functools import cache
+from operator import itemgetter
+
+import sqlalchemy as sa
+from pydantic_core import to_json
+
+from processors.index.rows import Row
+
+
+def upsert(connection: sa.Connection, table: sa.Table, rows: list[Row]) -> None:
+    """Each row gives every column. Of rows with one key, the last stands."""
+    if not rows:
+        return
+    if connection.dialect.name == "sqlite":
+        values = itemgetter(*table.c.keys())
+        given = f"VALUES ({', '.join('?' * len(table.c))})"
+        connection.exec_driver_sql(_statement(table, given), list(map(values, rows)))
+        return
+    key = itemgetter(*table.primary_key.columns.keys())
+    latest = {key(row): _with_hex_record(row) for row in rows}
+    given = f"SELECT * FROM json_populate_recordset(NULL::{table.name}, %s)"
+    connection.exec_driver_sql(_statement(table, given), (to_json(list(latest.values())).decode(),))
+
+
+def _with_hex_record(row: Row) -> Row:
+    return row | {"record": rf"\x{row['record'].hex()}"} if "record" in row else row
+
+
+@cache
+def _statement(table: sa.Table, given: str) -> str:
+    """Columns that a migration added may lie in another order than ours, so all are named."""
+    every = ", ".join(f'"{column.name}"' for column in table.c)
+    keys = ", ".join(f'"{column.name}"' for column in table.primary_key)
+    rest = (f'"{each.name}" = excluded."{each.name}"' for each in table.c if not each.primary_key)
+    return (
+        f"INSERT INTO {table.name} ({every}) {given.replace('*', every)} "
+        f"ON CONFLICT ({keys}) DO UPDATE SET {', '.join(rest)}"
+    )
