@@ -7,7 +7,7 @@ import av
 from av.filter import Graph
 
 from processors.media.clip import TIME_BASE, Clip
-from processors.media.colour import Filter, conversion, settle_tags
+from processors.media.colour import BT709, Filter, conversion, settle_tags
 from processors.media.geometry import Size, even
 from schemas.offers import Fit
 
@@ -55,6 +55,8 @@ class Display:
             f":time_base={TIME_BASE}:colorspace={frame.colorspace}:range={frame.color_range}"
         )
         graph = Graph()
+        # Slicing a plain resize costs more than it saves beside the codecs' own threads.
+        graph.threads = 1 if frame.color_trc == BT709 else 0
         filters = [("buffer", stored), *self._filters(frame), ("buffersink", "")]
         graph.link_nodes(*(graph.add(name, options or None) for name, options in filters))
         graph.configure()

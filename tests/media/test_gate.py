@@ -10,7 +10,7 @@ import pytest
 from processors.media import gate
 from schemas.codes import Code, JobFailure
 from tests.media.operations import TINY, plan_for
-from tests.support import clips
+from tests.support import clips, shared_media
 from tests.support.clips import clip, still
 
 THUMBNAILS = plan_for("thumbnails", widths=[160, 1280], max_count=2)
@@ -199,3 +199,8 @@ def test_a_generated_video_may_be_a_little_off(tmp_path, operation):
     assert verdict(plan, square, generated=True) is Code.OUTPUT_WRONG_SIZE
     if operation == "image_to_video":
         assert verdict(plan, near) is Code.OUTPUT_WRONG_DURATION
+
+
+def test_sound_alone_is_no_video():
+    song = shared_media("public", "rails_rails", "video_without_video_stream.mp4")
+    assert verdict(None, song) is Code.OUTPUT_NOT_MEDIA
