@@ -4,11 +4,13 @@ import argparse
 import json
 import logging
 import os
+import signal
 import socket
 import statistics
 import subprocess
 import sys
 import time
+import traceback
 
 from benchmarks import workload
 from tests.oncall.collector import Collector
@@ -58,7 +60,7 @@ def measure_scrapes(broker, jobs):
 
 
 def drain(broker, jobs, variant, env):
-    """Seconds, and CPU seconds, that one table process takes over a backlog of whole jobs."""
+    """One table process over a backlog: seconds, CPU seconds, and the share spent on signals."""
     with deploy(broker) as deployment:
         publish(deployment, jobs, STEPS)
         child = ["--table", variant, str(deployment.config_path), str(STEPS * jobs)]
@@ -96,7 +98,7 @@ def timed_table(variant, config, events):
     from onetake.config import load_settings
     from onetake.role_names import RoleName
     from onetake.roles import run_role
-    from processors.lifecycle import census, metrics, role, shelf
+    from processors.lifecycle import census, metrics, role, shelf, spans
     from processors.lifecycle.table import JobTable
 
     if variant == "bare":
@@ -104,6 +106,18 @@ def timed_table(variant, config, events):
         shelf.group_of = lambda _: ("", 0)
     apply, committed = JobTable.apply, JobTable.committed
     began, applied, left = [], {}, [int(events)]
+
+    ours = {module.__file__ for module in (census, metrics, spans)}
+    samples = []
+
+    def sample(_, frame):
+        if began:
+            samples.append(
+                any(f.f_code.co_filename in ours for f, _ in traceback.walk_stack(frame))
+            )
+
+    signal.signal(signal.SIGPROF, sample)
+    signal.setitimer(signal.ITIMER_PROF, 0.004, 0.004)
 
     def counting_apply(table, inputs, batch):
         began[:] = began or (time.perf_counter(), time.process_time())
@@ -114,7 +128,8 @@ def timed_table(variant, config, events):
         committed(table)
         left[0] -= applied.pop(id(table), 0)
         if left[0] <= 0:
-            print([time.perf_counter() - began[0], time.process_time() - began[1]], flush=True)
+            took = [time.perf_counter() - began[0], time.process_time() - began[1]]
+            print([*took, statistics.fmean(samples)], flush=True)
             os._exit(0)
 
     JobTable.apply, JobTable.committed = counting_apply, stop_after_last
@@ -141,12 +156,16 @@ def measure_throughput(broker, jobs, rounds):
             runs[name].append(drain(broker, jobs, name, variants[name]))
     best = {name: [min(column) for column in zip(*runs[name], strict=True)] for name in runs}
     print("throughput, against a table with no metrics or tracing:")
-    for name, (seconds, cpu) in best.items():
+    for name, (seconds, cpu, _) in best.items():
         note = f"  (best of {rounds}; target {COST_TARGET})" if name in COMPARED[1:] else ""
         print(
             f"  {name:30} {STEPS * jobs / seconds:7,.0f} events/s  {best['bare'][0] / seconds:.2f}"
             f"  by CPU time {best['bare'][1] / cpu:.2f}{note}"
         )
+    # Two runs can differ by more than the target, while a share of one run's samples does not.
+    for name in COMPARED[1:]:
+        share = statistics.fmean(run[2] for run in runs[name])
+        print(f"profile samples in metrics and tracing, {name}: {share:.1%} (target: under 10%)")
 
 
 def main():
