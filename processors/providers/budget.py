@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 import itertools
+import math
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -14,15 +15,20 @@ _CATCH_UP_SECONDS = 0.05
 
 
 class Urgency(IntEnum):
+    NOW = auto()
+    """For a caller that holds a turn already, so it must never wait for a free place."""
     CANCEL = auto()
     FIRST = auto()
     NORMAL = auto()
     LAST = auto()
 
 
+# Calls that hang must not hold up cancels.
+_PLACES = {Urgency.NOW: math.inf, Urgency.CANCEL: 2}
+
+
 class Budget:
     def __init__(self, per_second: Callable[[], float], at_once: int) -> None:
-        """Cancels may go `at_once` beyond that limit, so that hung calls cannot hold them up."""
         self.waiting = 0
         self._per_second = per_second
         self._at_once = at_once
@@ -57,7 +63,7 @@ class Budget:
             now = time.monotonic()
             if granted.cancelled():
                 heapq.heappop(self._queue)
-            elif self._under_way >= self._at_once * (2 if urgency is Urgency.CANCEL else 1):
+            elif self._under_way >= self._at_once * _PLACES.get(urgency, 1):
                 return
             elif now < self._next_at:
                 self._timer = granted.get_loop().call_later(self._next_at - now, self._wake)

@@ -146,8 +146,6 @@ class Poller:
 
     async def _cancel_once(self, urgency: Urgency) -> None:
         job, provider = self._row.job, self._provider
-        if provider.adapter.cancels is Cancels.DESTRUCTIVE and (await self._read(urgency)).ended:
-            return
         reading = None
         try:
             with span("provider_cancel", job.traceparent, job.job_id, provider=provider.name):

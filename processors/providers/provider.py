@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import structlog
 
-from processors.providers.adapter import Adapter, Order, Reading, Remote
+from processors.providers.adapter import Adapter, Cancels, Order, Reading, Remote
 from processors.providers.budget import Budget, Urgency
 from processors.providers.calls import CallFailed, Result, UnknownState
 from processors.providers.line import Line
@@ -89,6 +89,10 @@ class Provider:
 
     async def cancel(self, remote: Remote, urgency: Urgency) -> Reading | None:
         async with self.account.calls.turn(urgency):
+            # Read within the cancel's own turn, so that no wait comes between the two calls.
+            destructive = self.adapter.cancels is Cancels.DESTRUCTIVE
+            if destructive and (reading := await self.read(remote, Urgency.NOW)).ended:
+                return reading
             with self.calling(Call.CANCEL):
                 return await self.adapter.cancel(remote)
 

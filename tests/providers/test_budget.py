@@ -1,16 +1,22 @@
 import asyncio
 import time
+from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
 import pytest
+from prometheus_client import CollectorRegistry
 
+from processors.providers.adapter import Remote
 from processors.providers.budget import Budget, Urgency
 from processors.providers.calls import CallFailed, Reply
 from processors.providers.catalog import adapter_for
-from processors.providers.metrics import Call
-from processors.providers.provider import Account
+from processors.providers.metrics import Call, Metrics
+from processors.providers.provider import Account, Provider
 from schemas.settings.root import Settings
+from tests.providers.adapters import connected
+from tests.providers.stand_ins import Hold, Runway, Script
+from tests.support import async_wait_for
 
 
 async def take(budget, urgency=Urgency.NORMAL):
@@ -69,6 +75,22 @@ async def test_a_limit_on_submits_holds_up_no_cancel():
     await asyncio.wait_for(take(shared.calls, Urgency.CANCEL), 60)
     await asyncio.sleep(0)
     assert submit.cancel()
+
+
+async def test_no_wait_comes_between_a_status_and_its_destructive_cancel(serve):
+    stand_in, reply = serve(Runway), Hold()
+    stand_in.scripts["cat"] = Script(["running"], status=[reply])
+    work = stand_in.begin("cat")
+    async with connected(stand_in.settings(request_timeout_seconds=120)) as adapter:
+        shared = Account([adapter], lambda: 1)
+        provider = Provider("p", adapter, shared, Metrics(CollectorRegistry(), ["p"]))
+        async with aclosing(provider.line):
+            cancelling = asyncio.create_task(provider.cancel(Remote(work.id), Urgency.CANCEL))
+            await async_wait_for(lambda: work.reads)
+            shared.calls.pause(3600)
+            reply.set()
+            await asyncio.wait_for(cancelling, 60)
+    assert [call.route for call in stand_in.calls["cat"]] == ["status", "cancel"]
 
 
 @pytest.mark.parametrize(
