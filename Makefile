@@ -54,11 +54,11 @@ requirements: $(DEV) ## Pin the dependencies again; UPGRADE=1 moves them to the 
 	@$(PYTHON) -m venv .venv || { rm -rf .venv; false; }
 
 $(PRODUCT): pyproject.toml requirements.txt | .venv/pyvenv.cfg
-	@echo "Installing the Python packages into .venv, once."
+	@echo "Installing the Python packages into .venv."
 	@$(INSTALL) --quiet --constraint requirements.txt --editable .
 	@touch $@
 
 $(DEV): pyproject.toml requirements.txt | .venv/pyvenv.cfg
-	@echo "Installing the Python packages and developer tools into .venv, once."
+	@echo "Installing the Python packages and developer tools into .venv."
 	@$(INSTALL) --quiet --constraint requirements.txt --editable '.[dev]'
 	@touch $@ $(PRODUCT)

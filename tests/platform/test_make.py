@@ -1,4 +1,5 @@
 import re
+import shlex
 import subprocess
 import sys
 import tomllib
@@ -32,7 +33,7 @@ def test_files_are_split_as_they_are_typed(tmp_path, monkeypatch, files, expecte
 
 def test_make_passes_a_name_on_as_text():
     name = "$HOME;$(CURDIR)`date`.mp4"
-    installed = ("--assume-old=.venv/has-product", f"BIN={sys.prefix}/bin")
+    installed = ("--assume-old=.venv/has-product", f"BIN={shlex.quote(sys.prefix)}/bin")
     command = [require_program("make"), *installed, "demo", f"FILES={name}"]
     result = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
     assert f"Error: Cannot read {name}: No such file" in result.stderr
