@@ -1,7 +1,7 @@
 """`onetake jobs`, `show` and `cancel`."""
 
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,6 +16,7 @@ commands = typer.Typer()
 JobId = Annotated[str, typer.Argument(metavar="ID", help="A job's id.")]
 
 _PAGE = 500
+_WIDE = 110
 
 
 @commands.command()
@@ -56,16 +57,22 @@ def jobs(
     if as_json:
         print_json(shown)
     elif shown:
-        rows = table("Job", "State", "Workflow", "Age", "Account", "Asset", "Remarks")
-        rows.columns[0].no_wrap = rows.columns[1].no_wrap = True
-        for job in shown:
-            cells = job["workflow"], age(job["uploaded_at"]), job["account"], job["asset"]
-            add_row(rows, job["job_id"], state_of(job), *cells, remarks(job))
-        out.print(rows)
+        _print_table(shown)
     else:
         out.print("No jobs.")
     if len(found) > len(shown):
         notes.print(f"These are the newest {limit}. --limit 0 lists them all.")
+
+
+def _print_table(shown: list[dict[str, Any]]) -> None:
+    # Beside an id, a narrow terminal has room only for how the job stands.
+    whose = ("account", "asset") if out.width >= _WIDE else ()
+    rows = table("Job", "State", "Workflow", "Age", *map(str.title, whose), "Remarks")
+    rows.columns[0].no_wrap = rows.columns[1].no_wrap = True
+    for job in shown:
+        cells = job["workflow"], age(job["uploaded_at"]), *(job[name] for name in whose)
+        add_row(rows, job["job_id"], state_of(job), *cells, remarks(job))
+    out.print(rows)
 
 
 @commands.command()
