@@ -64,6 +64,10 @@ class _Batches:
 
 
 class _Records(fetcher.PartitionRecords):  # type: ignore[misc]
+    _records: Any
+    _aborted_transactions: list[tuple[int, int]]
+    next_fetch_offset: int
+
     def _unpack_records(self) -> Iterator[Any]:
         aborted = list(self._aborted_transactions)
         first_offset = self.next_fetch_offset

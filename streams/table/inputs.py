@@ -3,13 +3,14 @@
 import heapq
 import math
 from collections import deque
-from collections.abc import Mapping
-from itertools import islice, takewhile
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice, takewhile
 from operator import itemgetter
 
 import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
+from schemas.base import Millis
 from schemas.topics import Topic
 from streams.errors import SetupError
 from streams.headers import traceparent_in
@@ -18,10 +19,15 @@ from streams.table.logic import ORIGIN_HEADER, Input
 log = structlog.get_logger()
 
 BATCH_INPUTS = 2000
+_UNTIL_COLLECTED_SECONDS = 3600
 
 
 class PositionPastEnd(SetupError):
     """An input topic is shorter than the table has read, so it is not the same topic."""
+
+
+_Entry = tuple[Millis, "_Source", int, Input]
+"""With its time first, and the offset at which we read it."""
 
 
 class _Source:
@@ -31,7 +37,10 @@ class _Source:
         self.fetched_until = position
         self.end = end
         self.latest = 0
-        self.waiting: deque[tuple[int, _Source, int, Input]] = deque()
+        self.current_until = math.inf
+        """The time as of which `end` is known. Infinite while a fetch waits at the broker."""
+        self.paused_at_fetch: int | None = None
+        self.waiting: deque[_Entry] = deque()
 
     @property
     def position(self) -> int:
@@ -40,9 +49,10 @@ class _Source:
     @property
     def complete_until(self) -> float:
         """No record of this topic that is earlier than this is still to be fetched."""
-        # Rerouted records keep their first time, so they are in no order that we could wait on.
-        behind = self.fetched_until < self.end and self.topic is not Topic.REROUTED
-        return self.latest if behind else math.inf
+        if self.topic is Topic.REROUTED:
+            # Its records keep their first time, so they are in no order that we could wait on.
+            return math.inf
+        return self.latest if self.fetched_until < self.end else self.current_until
 
     def add(self, records: list[ConsumerRecord]) -> None:
         read = _rerouted if self.topic is Topic.REROUTED else self._direct
@@ -71,6 +81,10 @@ def _rerouted(record: ConsumerRecord) -> Input:
 class Inputs:
     def __init__(self, consumer: AIOKafkaConsumer) -> None:
         self._consumer = consumer
+        # After 0.1 s aiokafka would go on fetching without a topic whose records we have yet to
+        # collect. That topic would then fall behind the others unseen. There is no setting.
+        consumer._fetcher._prefetch_backoff = _UNTIL_COLLECTED_SECONDS
+        self._recheck = False
         self._sources: dict[TopicPartition, _Source] = {}
         self.lost = 0
         """Records that their topic's retention deleted before they were read."""
@@ -101,12 +115,9 @@ class Inputs:
 
     async def take(self, wait_millis: int) -> list[Input]:
         """The next inputs in order. Waits only if there are none."""
-        await self._fetch(0 if self._any_ready() else wait_millis)
-        until = self._complete_until()
-        in_order = heapq.merge(
-            *(takewhile(lambda e: e[0] <= until, s.waiting) for s in self._sources.values()),
-            key=itemgetter(0),
-        )
+        if (ready := self._ready()) < BATCH_INPUTS:
+            await self._fetch(0 if ready or self._recheck else wait_millis)
+        in_order = heapq.merge(*self._runs(), key=itemgetter(0))
         taken = list(islice(in_order, BATCH_INPUTS))
         for entry in taken:
             entry[1].waiting.popleft()
@@ -124,16 +135,41 @@ class Inputs:
     def _complete_until(self) -> float:
         return min(source.complete_until for source in self._sources.values())
 
-    def _any_ready(self) -> bool:
+    def _runs(self) -> Iterator[Iterator[_Entry]]:
+        """For each topic, the waiting records that no other topic can still have to precede."""
         until = self._complete_until()
-        return any(s.waiting and s.waiting[0][0] <= until for s in self._sources.values())
+        return (takewhile(lambda e: e[0] <= until, s.waiting) for s in self._sources.values())
+
+    def _ready(self) -> int:
+        return len(list(islice(chain.from_iterable(self._runs()), BATCH_INPUTS)))
 
     async def _fetch(self, wait_millis: int) -> None:
-        hungry = [key for key, s in self._sources.items() if len(s.waiting) < BATCH_INPUTS]
-        if hungry:
-            fetched = await self._consumer.getmany(*hungry, timeout_ms=wait_millis)
-            for partition, records in fetched.items():
-                self._sources[partition].add(records)
+        consumer, sources = self._consumer, self._sources
+        seen_before = max(source.latest for source in sources.values())
+        fetched = await consumer.getmany(timeout_ms=wait_millis)
+        for partition, records in fetched.items():
+            sources[partition].add(records)
+        # A broker's answer may have lain here while another broker answered with later records.
+        # It vouches only for what is in it, and for what we had seen before it was asked for.
+        vouched: dict[int, int] = {}
+        for partition in fetched:
+            answer = consumer.last_poll_timestamp(partition)
+            vouched[answer] = max(vouched.get(answer, seen_before), sources[partition].latest)
+        self._recheck = len(vouched) > 1
+        for partition, source in sources.items():
+            source.fetched_until = await consumer.position(partition)
+            source.end = consumer.last_stable_offset(partition) or source.end
+            answer = consumer.last_poll_timestamp(partition)
+            is_stale = source.paused_at_fetch is not None and source.paused_at_fetch == answer
+            source.current_until = source.latest if is_stale else vouched.get(answer, math.inf)
+        self._hold_back()
+
+    def _hold_back(self) -> None:
+        """Stop fetching a topic that is far ahead of the others, which bounds what waits here."""
+        until = self._complete_until()
         for partition, source in self._sources.items():
-            source.fetched_until = await self._consumer.position(partition)
-            source.end = self._consumer.last_stable_offset(partition) or source.end
+            if len(source.waiting) > BATCH_INPUTS and source.latest > until:
+                self._consumer.pause(partition)
+                source.paused_at_fetch = self._consumer.last_poll_timestamp(partition)
+            else:
+                self._consumer.resume(partition)

@@ -4,10 +4,22 @@ import json
 
 import pytest
 from aiokafka import AIOKafkaProducer
+from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
+from streams.admin import admin_client
 from streams.clients import connection
 from tests.support import wait_for
-from tests.table.jobs import elsewhere, histories, home, id_on, status, upload
+from tests.table.jobs import (
+    CONFIG,
+    elsewhere,
+    histories,
+    home,
+    id_on,
+    status,
+    upload,
+    wait_until_log_time,
+)
 
 SECRET = "MARKER-holiday"
 TRACE = f"00-{'1' * 32}-{'2' * 16}-01"
@@ -67,8 +79,6 @@ class NotUtf8(str):
 
 @pytest.mark.parametrize("codec", [0, 1])
 async def test_a_header_key_that_is_not_utf8_withholds_no_record(table, codec):
-    from aiokafka.producer.message_accumulator import BatchBuilder
-    from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
     job_ids = [id_on(0, f"{name}{codec}") for name in ("before", "odd", "after")]
     batch = BatchBuilder(16384, codec)
@@ -125,7 +135,6 @@ def test_events_have_the_documented_shape(table):
 
 
 def test_lag_tools_see_the_groups_offsets(table):
-    from streams.admin import admin_client
 
     written = table.publish("uploads", upload("counted"))
     kafka = table.settings.kafka
@@ -136,3 +145,17 @@ def test_lag_tools_see_the_groups_offsets(table):
         return written.topic_partition in offsets and offsets[written.topic_partition].offset
 
     assert wait_for(lambda: table.topics.call(committed()) == written.offset + 1)
+
+
+def test_under_load_a_cancel_never_overtakes_the_result_before_it(deploy):
+    table = deploy(CONFIG, partitions=1)
+    table.start("table")
+    cohorts = [[f"job-{wave}-{n}" for n in range(1500)] for wave in range(5)]
+    for job_ids in cohorts:
+        table.publish_many("uploads", [upload(job_id) for job_id in job_ids])
+        table.publish_many("status", [status(job_id, "succeeded") for job_id in job_ids])
+    last = table.publish("status", status(cohorts[-1][-1], "succeeded"))
+    wait_until_log_time(table, last.timestamp + 50)
+    table.publish_many("cancels", [{"job_id": job_id} for ids in cohorts[::-1] for job_id in ids])
+    wait_for(lambda: len(table.records("transitions")) == 15_000)
+    assert table.read("transitions", to="cancelled") == []
