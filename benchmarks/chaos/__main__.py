@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import logging
 import statistics
 from collections import Counter
 
@@ -50,4 +51,6 @@ if __name__ == "__main__":
     parser.add_argument("--rate", type=float, default=180, help="new jobs a second")
     parser.add_argument("--faults", type=int, default=100)
     gc.set_threshold(200_000)
+    # New topics and lost brokers make the driver's clients retry, and say so.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     uvloop.run(main(Plan(**vars(parser.parse_args()))))

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import gc
+import logging
 import sqlite3
 import statistics
 from collections.abc import Sequence
@@ -156,6 +157,8 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="a tenth of the size, to try it out")
     arguments = parser.parse_args()
     gc.set_threshold(200_000)
+    # New topics and lost brokers make the driver's clients retry, and say so.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     with temporary_broker(jvm_options=("-Xms1g", "-Xmx1g", "-XX:+UseParallelGC")) as broker:
         for name in arguments.measures or MEASURES:
             print(f"\n{name}", flush=True)

@@ -77,7 +77,7 @@ async def follower_seconds(
 ) -> float:
     """How long a role takes over what the table wrote for these jobs."""
     process = driver.deployment.launch(role, {"ONETAKE_LOG_LEVEL": "info"})
-    await _until(lambda: "partitions_assigned" in process.output())
+    await _until(lambda: "role_started" in process.output())
     began = time.monotonic()
     await _until(lambda: handled() >= jobs, pause=0.25)
     seconds = time.monotonic() - began
