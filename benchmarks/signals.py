@@ -21,7 +21,6 @@ from tests.support.brokers import temporary_broker
 SCRAPE_TARGET_SECONDS = 0.1
 COST_TARGET = 0.9
 COMPARED = ("bare", "default", "collector that never answers")
-SLO_TARGET = 15_000
 STEPS = len(workload.HISTORY)
 
 
@@ -67,28 +66,6 @@ def drain(broker, jobs, variant, env):
         command = [sys.executable, "-m", "benchmarks.signals", *child]
         done = subprocess.run(command, env=os.environ | env, capture_output=True, check=True)
     return json.loads(done.stdout)
-
-
-def measure_slo(broker, jobs):
-    """Timed from the last scrape that shows no work done on a backlog, until all of it is."""
-    with deploy(broker) as deployment:
-        publish(deployment, jobs, STEPS)
-        table = deployment.start("table")
-        wait_for(lambda: len(deployment.records("transitions")) == STEPS * jobs, "the table")
-        table.stop()
-        slo = deployment.launch("slo")
-        wait_for(lambda: slo.answers("/live"))
-        marks = []
-
-        def counted_all():
-            left_states = slo.metric("onetake_state_duration_seconds_count")
-            marks.append((time.perf_counter(), left_states))
-            return left_states >= (STEPS - 1) * jobs
-
-        wait_for(counted_all, "the transitions to be counted")
-    began = max(at for at, count in marks if not count)
-    rate = STEPS * jobs / (marks[-1][0] - began)
-    print(f"slo role: {rate:,.0f} transitions/s = {rate / SLO_TARGET:.2f} of {SLO_TARGET:,}")
 
 
 def timed_table(variant, config, events):
@@ -178,8 +155,7 @@ def main():
     logging.getLogger("aiokafka").setLevel(logging.ERROR)
     with temporary_broker() as broker:
         measure_scrapes(broker, 10_000 if asked.quick else 100_000)
-        measure_slo(broker, 5000 if asked.quick else 25_000)
-        return measure_throughput(broker, *((3000, 1) if asked.quick else (15_000, 2)))
+        return measure_throughput(broker, *((3000, 1) if asked.quick else (15_000, 3)))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,10 @@
 """`python -m benchmarks.table [--quick] [MEASURE ...]`. Prints each figure beside its target."""
 
 import argparse
-import contextlib
 import gc
 import logging
-import sqlite3
 import statistics
+from collections import defaultdict
 from collections.abc import Sequence
 
 import uvloop
@@ -13,6 +12,7 @@ import uvloop
 from benchmarks.table import scale, speed
 from benchmarks.table.driver import driving
 from benchmarks.table.engines import ENGINES, KAFKA_STREAMS, ONETAKE, QUIX
+from benchmarks.table.followers import follower_seconds
 from benchmarks.table.speed import percentile
 from benchmarks.workload import EVENTS_PER_JOB
 from tests.support.brokers import temporary_broker
@@ -37,7 +37,7 @@ def verdict(name: str, value: float, *, least: float = 0, most: float = float("i
 async def throughput(broker: str, size: float) -> None:
     jobs = round(100_000 * size)
     rates = {engine: [] for engine in ENGINES}
-    followers = {"index": [], "slo": []}
+    followers = defaultdict(list)
     # The first drain only warms the broker up.
     for number, engine in enumerate((ONETAKE, *ENGINES * RUNS)):
         async with driving(broker, one_topic=engine.one_topic) as driver:
@@ -46,7 +46,7 @@ async def throughput(broker: str, size: float) -> None:
                 rates[engine].append(rate)
             if number and engine is ONETAKE:
                 driver.deployment.stop("table")
-                for role, seconds in (await _followers(driver, jobs)).items():
+                for role, seconds in (await follower_seconds(driver, jobs)).items():
                     followers[role].append(jobs * EVENTS_PER_JOB / seconds)
     median = {engine: figure(engine.name, runs, "events/s") for engine, runs in rates.items()}
     verdict("Against Quix Streams", median[ONETAKE] / median[QUIX], least=1.5)
@@ -54,22 +54,6 @@ async def throughput(broker: str, size: float) -> None:
     for role, runs in followers.items():
         rate = figure(f"{role}, in the table's input events", runs, "events/s")
         verdict(f"{role} against the table", rate / median[ONETAKE], least=0.5)
-
-
-async def _followers(driver: speed.Driver, jobs: int) -> dict[str, float]:
-    deployment = driver.deployment
-
-    def indexed() -> int:
-        file = deployment.settings.data_dir / "index.sqlite"
-        with contextlib.closing(sqlite3.connect(file)) as index:
-            query = "SELECT count(*) FROM jobs WHERE state = 'succeeded'"
-            return index.execute(query).fetchone()[0]
-
-    def counted() -> int:
-        return round(deployment.metric("slo", "onetake_jobs_ended_total", outcome="succeeded"))
-
-    counts = {"index": indexed, "slo": counted}
-    return {r: await scale.follower_seconds(driver, r, count, jobs) for r, count in counts.items()}
 
 
 async def latency(broker: str, size: float) -> None:

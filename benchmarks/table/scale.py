@@ -1,4 +1,4 @@
-"""The table with many rows: timers, memory, restoring, and the roles that follow it."""
+"""The table with many rows: timers, memory and restoring."""
 
 import asyncio
 import json
@@ -63,31 +63,16 @@ async def restore_seconds(driver: Driver, jobs: int) -> tuple[float, RoleProcess
     """After kill -9, from the new process's assignment until it is ready."""
     driver.deployment.kill("table")
     table = driver.deployment.launch("table", {"ONETAKE_LOG_LEVEL": "info"})
-    await _until(lambda: "partitions_assigned" in table.output())
+    await until(lambda: "partitions_assigned" in table.output())
     began = time.monotonic()
-    await _until(lambda: table.answers("/ready"))
+    await until(lambda: table.answers("/ready"))
     seconds = time.monotonic() - began
     if (restored := table.metric("onetake_jobs")) != jobs:
         raise RuntimeError(f"Restored {restored} open jobs of {jobs}")
     return seconds, table
 
 
-async def follower_seconds(
-    driver: Driver, role: str, handled: Callable[[], int], jobs: int
-) -> float:
-    """How long a role takes over what the table wrote for these jobs."""
-    process = driver.deployment.launch(role, {"ONETAKE_LOG_LEVEL": "info"})
-    await _until(lambda: "role_started" in process.output())
-    began = time.monotonic()
-    await _until(lambda: handled() >= jobs, pause=0.25)
-    seconds = time.monotonic() - began
-    if handled() != jobs:
-        raise RuntimeError(f"{role} has {handled()} jobs of {jobs}")
-    process.stop()
-    return seconds
-
-
-async def _until(condition: Callable[[], bool], pause: float = 0.05) -> None:
+async def until(condition: Callable[[], bool]) -> None:
     async with asyncio.timeout(600):
         while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(pause)
+            await asyncio.sleep(0.05)

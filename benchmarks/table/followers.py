@@ -1,0 +1,40 @@
+"""How long the index and the SLO processor take over what the table wrote."""
+
+import time
+
+from benchmarks.table.driver import Driver
+from benchmarks.table.scale import until
+from benchmarks.workload import PARTITIONS
+from processors.index.reader import Index
+from schemas.queries import JobFilter
+from tests.index.postgres import running_postgres
+from tests.support import Deployment
+
+
+async def follower_seconds(driver: Driver, jobs: int) -> dict[str, float]:
+    deployment = driver.deployment
+    seconds = {"slo": await _catch_up(deployment, "slo", jobs)}
+    seconds["index on SQLite"] = await _catch_up(deployment, "index", jobs)
+    with running_postgres(sync_to_disk=True) as postgres:
+        deployment.configure({"index": {"url": postgres.new_database()}})
+        seconds["index on PostgreSQL"] = await _catch_up(deployment, "index", jobs)
+    return seconds
+
+
+async def _catch_up(deployment: Deployment, role: str, jobs: int) -> float:
+    """From the role's start, after its imports, until it is ready."""
+    process = deployment.launch(role, {"ONETAKE_LOG_LEVEL": "info"})
+    await until(lambda: "role_started" in process.output())
+    began = time.monotonic()
+    await until(lambda: process.answers("/ready"))
+    seconds = time.monotonic() - began
+    if role == "slo":
+        found = process.metric("onetake_jobs_ended_total", outcome="succeeded")
+    else:
+        index = Index(deployment.settings, PARTITIONS)
+        found = await index.count(JobFilter(state=["succeeded"]))
+        index.close()
+    if found != jobs:
+        raise RuntimeError(f"{role} has {found} of {jobs} jobs as succeeded")
+    process.stop()
+    return seconds
