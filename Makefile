@@ -18,7 +18,7 @@ demo: $(PRODUCT) ## Take FILES=talk.mp4, or a generated clip, through a stack of
 
 test: $(DEV) ## Run the tests, or those in TESTS=tests/platform
 	@scripts/install-tools || echo "The tests that need a missing program will be skipped, by name."
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(TESTS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(TESTS)
 
 lint: $(DEV) ## Check style, types and layers
 	$(BIN)/ruff check .

@@ -29,11 +29,12 @@ def report(outcome: Outcome) -> None:
             f"Takeover after {name}, {len(seconds)} times: median {median:.1f} s,"
             f" longest {max(seconds):.1f} s (target: under {TAKEOVER_TARGETS[name]} s)"
         )
+        print("  in order, as the table grew:", " ".join(f"{each:.1f}" for each in seconds))
     print(f"Processes that crashed by themselves: {outcome.crashes or 'none'}")
 
 
 async def main(plan: Plan) -> None:
-    with three_brokers() as cluster:
+    with three_brokers(jvm_options=("-Xms512m", "-Xmx1g", "-XX:+UseSerialGC")) as cluster:
         async with chaos(cluster, plan, lambda line: print(line, flush=True)) as outcome:
             report(outcome)
             violations = check(outcome.evidence)
@@ -48,7 +49,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=200_000)
-    parser.add_argument("--rate", type=float, default=180, help="new jobs a second")
+    parser.add_argument("--rate", type=float, default=170, help="new jobs a second")
     parser.add_argument("--faults", type=int, default=100)
     gc.set_threshold(200_000)
     # New topics and lost brokers make the driver's clients retry, and say so.

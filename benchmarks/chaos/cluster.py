@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from streams.broker.node import Broker
 from streams.child import Child
@@ -21,10 +22,10 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def three_brokers() -> Iterator[Cluster]:
+def three_brokers(**options: Any) -> Iterator[Cluster]:
     with contextlib.ExitStack() as running:
         folder = Path(running.enter_context(tempfile.TemporaryDirectory(prefix="onetake-chaos-")))
-        brokers = Broker.cluster(folder, 3, sync_to_disk=False)
+        brokers = Broker.cluster(folder, 3, sync_to_disk=False, **options)
         routes = {}
         for broker in brokers:
             front = free_port()

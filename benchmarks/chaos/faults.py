@@ -24,6 +24,8 @@ KINDS = {
 }
 """With each one's share of a long run."""
 
+_STILL_AT_WORK_SECONDS = 0.5
+"""A table that is told to stop may yet start a job uploaded this soon afterwards."""
 _ROLE_WEIGHTS = {"table": 10, "worker": 3, "providers": 3, "index": 2, "library": 2}
 
 
@@ -47,8 +49,12 @@ class Faults:
     async def strike(self, kind: str, role: str) -> None:
         await getattr(self, f"_{kind}")(role)
         await self._flowing_since(time.time())
-        # The index may take long to rebuild, and later faults should meet it doing so.
-        await self._fleet.all_ready("table", "worker", "providers", "library")
+        # Other roles, and a restarted broker, may still be recovering when the next fault comes.
+        await self._fleet.all_ready("table")
+
+    async def brokers_up(self) -> None:
+        for broker in self._cluster.brokers:
+            await asyncio.to_thread(broker.wait_started)
 
     async def _flowing_since(self, moment: float) -> None:
         partitions = range(self._fleet.deployment.settings.kafka.partitions)
@@ -63,10 +69,10 @@ class Faults:
     async def _end(self, role: str, how: signal.Signals) -> None:
         victim, struck = self._victim(role), time.time()
         victim.send(how)
-        await asyncio.to_thread(victim.reap, 30)
         if role == "table":
-            await self._flowing_since(struck + 0.2)
+            await self._flowing_since(struck + _STILL_AT_WORK_SECONDS)
             self.takeovers[how.name].append(time.time() - struck)
+        await asyncio.to_thread(victim.reap, 30)
 
     async def _kill(self, role: str) -> None:
         await self._end(role, signal.SIGKILL)
@@ -92,7 +98,6 @@ class Faults:
         """The process stays until some later fault ends it."""
         await asyncio.to_thread(self._victim(role).stop, 30)
         self._fleet.launch(role, wrong_clock(self._dice.choice(("+3h", "-3h", "+40d"))))
-        await self._fleet.all_ready(role)
 
     async def _kill_every_table(self, _: str) -> None:
         """With nobody to take over, many deadlines pass unseen."""
@@ -105,12 +110,11 @@ class Faults:
             self._fleet.launch("table")
 
     async def _kill_broker(self, _: str) -> None:
+        await self.brokers_up()
         broker = self._dice.choice(self._cluster.brokers)
         broker.kill()
         await self._flowing_since(time.time())
-        await asyncio.to_thread(broker.start)
-        # Until it has caught up there are only two copies, and a second loss stops all writes.
-        await asyncio.sleep(4)
+        await asyncio.to_thread(broker.launch)
 
     async def _cut_connections(self, _: str) -> None:
         for _cut in range(self._dice.randint(1, 6)):

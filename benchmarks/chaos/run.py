@@ -94,7 +94,7 @@ async def chaos(
 async def _strike_all(
     plan: Plan, traffic: Traffic, faults: Faults, say: Callable[[str], None]
 ) -> None:
-    traffic.rate = plan.rate
+    traffic.rate, traffic.wanted = plan.rate, plan.jobs
     drawn = faults.draw(plan.faults) if isinstance(plan.faults, int) else plan.faults
     for number, (kind, role) in enumerate(drawn, 1):
         while traffic.jobs < plan.jobs * (number - 0.5) / len(drawn):  # noqa: ASYNC110
@@ -106,6 +106,7 @@ async def _strike_all(
     while traffic.jobs < plan.jobs:  # noqa: ASYNC110
         await asyncio.sleep(0.1)
     traffic.rate = 0
+    await faults.brokers_up()
 
 
 async def _settle(fleet: Fleet, traffic: Traffic) -> None:

@@ -28,6 +28,8 @@ class Traffic:
         self.jobs = 0
         self.rate = 0.0
         """New jobs a second."""
+        self.wanted = 0
+        """Past this many jobs the rate drops to a quarter, so a slow machine gets no more work."""
         self.unsent = 0
         self.started_at: dict[int, float] = {}
         """By partition, when the upload behind its latest start command reached Kafka."""
@@ -43,7 +45,8 @@ class Traffic:
         owed, last = 0.0, time.monotonic()
         while True:
             await asyncio.sleep(_TURN_SECONDS)
-            owed, last = owed + (time.monotonic() - last) * self.rate, time.monotonic()
+            rate = self.rate if self.jobs < self.wanted else self.rate / 4
+            owed, last = owed + (time.monotonic() - last) * rate, time.monotonic()
             while owed >= 1:
                 job_id, script = self._draw(self.jobs)
                 self._scripts[job_id] = script

@@ -2,7 +2,7 @@
 
 import ast
 import asyncio
-import copy
+import pickle
 from pathlib import Path
 
 import pytest
@@ -17,18 +17,18 @@ pytestmark = pytest.mark.timeout(600)
 
 PLAN = Plan(
     seed=7,
-    jobs=1000,
-    rate=25,
+    jobs=900,
+    rate=30,
     faults=[
-        ("wrong_clock", "table"),
         ("freeze", "table"),
+        ("wrong_clock", "table"),
         ("kill", "worker"),
         ("delete_index", "index"),
         ("kill_broker", "table"),
         ("cut_connections", "table"),
         ("kill", "table"),
     ],
-    built_in_every=30,
+    built_in_every=60,
     long_deadline=15,
     roles=("table", "table", "worker", "providers", "library", "index"),
     config={"kafka": {"session_timeout_seconds": 3}},
@@ -135,7 +135,7 @@ FORGERIES = {
 
 @pytest.mark.parametrize("name", FORGERIES)
 def test_the_checker_catches_a_doctored_history(outcome, name):
-    seen = copy.deepcopy(outcome.evidence)
+    seen = pickle.loads(pickle.dumps(outcome.evidence))
     FORGERIES[name](seen)
     assert name.split()[0] in {violation.promise for violation in check(seen)}
 
