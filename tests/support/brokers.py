@@ -9,6 +9,7 @@ from streams.broker.node import Broker
 _SHORT_LIVED = {
     # On a busy machine a broker can be silent for long without being dead.
     "broker.session.timeout.ms": 60_000,
+    "log.cleaner.backoff.ms": 500,
     "log.segment.delete.delay.ms": 1000,
     "log.index.size.max.bytes": 2**20,
 }

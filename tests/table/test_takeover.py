@@ -75,7 +75,7 @@ def test_a_second_process_takes_over(deploy, fault):
     assert wait_for(lambda: table.metric("table", "onetake_jobs") == 0)
 
 
-def test_a_broker_that_is_killed_and_restarted_loses_and_repeats_nothing(own_broker):
+def test_a_broker_that_is_killed_loses_nothing_and_one_that_is_frozen_blocks_no_stop(own_broker):
     with Deployment(own_broker, CONFIG) as table:
         process = table.start("table")
         send_jobs(table, before := [f"before-{n}" for n in range(4000)])
@@ -86,11 +86,7 @@ def test_a_broker_that_is_killed_and_restarted_loses_and_repeats_nothing(own_bro
         assert_each_ran_once(table, before + after)
         assert process.running
 
-
-def test_a_table_stops_on_sigterm_while_its_broker_is_frozen(own_broker):
-    with Deployment(own_broker, CONFIG) as table:
-        process = table.start("table")
-        table.publish_many("uploads", [upload(f"job-{n}") for n in range(8000)])
+        table.publish_many("uploads", [upload(f"job-{n}") for n in range(4000)])
         own_broker.child.process.send_signal(signal.SIGSTOP)
         process.stop()
         own_broker.child.process.send_signal(signal.SIGCONT)

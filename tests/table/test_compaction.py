@@ -1,0 +1,69 @@
+"""Restoring from a state topic that the broker has compacted."""
+
+import struct
+
+from aiokafka import TopicPartition
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.consumer import fetcher
+from aiokafka.record.default_records import DefaultRecordBatchBuilder
+
+from streams.admin import admin_client
+from streams.clients import new_consumer, started
+from streams.follower import replay
+from streams.group import Duty
+from streams.topic_settings import wanted_settings
+from tests.support import async_wait_for
+from tests.table.jobs import CONFIG, status, upload
+
+EAGER = {"segment.ms": "100", "delete.retention.ms": "1", "min.cleanable.dirty.ratio": "0.01"}
+
+
+async def stored_versions(kafka, job_id):
+    partition, keys = TopicPartition(kafka.topic("state"), 0), []
+    async with started(new_consumer(kafka), kafka) as consumer:
+        end = (await consumer.end_offsets([partition]))[partition]
+        async for records in replay(consumer, partition, end, Duty(0)):
+            keys += [record.key.decode() for record in records]
+    return keys.count(job_id)
+
+
+async def test_rows_and_positions_outlive_compaction(deploy):
+    table = deploy(CONFIG, partitions=1)
+    name, settings = table.settings.kafka.topic("state"), wanted_settings("state", 30, 1) | EAGER
+    async with admin_client(table.settings.kafka) as admin:
+        await admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, name, settings)])
+    first = table.start("table")
+    table.publish("uploads", upload("kept"))
+    table.expect("transitions", job_id="kept")
+    table.publish("status", status("kept", "running"))
+    table.expect("transitions", to="running")
+
+    async def compacted():
+        # Only a write closes a segment, and only a closed one is compacted.
+        table.publish("uploads", upload("kept"))
+        return await stored_versions(table.settings.kafka, "kept") == 1
+
+    await async_wait_for(compacted)
+    first.stop()
+    table.start("table")
+    table.publish("status", status("kept", "succeeded"))
+    assert table.ending("kept")["number"] == 3
+    assert table.read("rejections") == []
+
+
+def test_a_marker_that_compaction_has_emptied_is_passed_over():
+    def batch(offset, *values):
+        builder = DefaultRecordBatchBuilder(2, 0, 1, 7, 0, 0, 1024)
+        for number, value in enumerate(values):
+            builder.append(number, timestamp=1, key=b"key", value=value, headers=[])
+        built = builder.build()
+        struct.pack_into(">q", built, 0, offset)
+        return built
+
+    marker = batch(0)
+    marker[22] |= 0x20  # The attribute bit of a control batch.
+    fetched = fetcher.MemoryRecords(bytes(marker + batch(1, b"row")))
+    records = fetcher.PartitionRecords(
+        TopicPartition("state", 0), fetched, [], 0, None, None, False, 1
+    )
+    assert [record.value for record in records] == [b"row"]
