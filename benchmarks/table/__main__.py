@@ -3,6 +3,7 @@
 import argparse
 import gc
 import logging
+import signal
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
@@ -36,24 +37,38 @@ def verdict(name: str, value: float, *, least: float = 0, most: float = float("i
 
 async def throughput(broker: str, size: float) -> None:
     jobs = round(100_000 * size)
-    rates = {engine: [] for engine in ENGINES}
-    followers = defaultdict(list)
-    # The first drain only warms the broker up.
-    for number, engine in enumerate((ONETAKE, *ENGINES * RUNS)):
+    async with driving(broker) as driver:
+        await speed.drain(driver, ONETAKE, "warms-the-broker", jobs // 5)
+    rates = defaultdict(list)
+    for engine in ENGINES * RUNS:
         async with driving(broker, one_topic=engine.one_topic) as driver:
-            rate = await speed.drain(driver, engine, "drain", jobs if number else jobs // 4)
-            if number:
-                rates[engine].append(rate)
-            if number and engine is ONETAKE:
-                driver.deployment.stop("table")
-                for role, seconds in (await follower_seconds(driver, jobs)).items():
-                    followers[role].append(jobs * EVENTS_PER_JOB / seconds)
+            rates[engine].append(await speed.drain(driver, engine, "drain", jobs))
     median = {engine: figure(engine.name, runs, "events/s") for engine, runs in rates.items()}
     verdict("Against Quix Streams", median[ONETAKE] / median[QUIX], least=1.5)
     verdict("Against Kafka Streams", median[ONETAKE] / median[KAFKA_STREAMS], least=0.35)
-    for role, runs in followers.items():
+
+
+async def followers(broker: str, size: float) -> None:
+    jobs, rates = round(30_000 * size), defaultdict(list)
+    for _ in range(RUNS):
+        async with driving(broker) as driver:
+            rates["table"].append(await speed.drain(driver, ONETAKE, "drain", jobs))
+            driver.deployment.stop("table")
+            for role, seconds in (await follower_seconds(driver, jobs)).items():
+                rates[role].append(jobs * EVENTS_PER_JOB / seconds)
+    table = figure("table", rates.pop("table"), "events/s")
+    for role, runs in rates.items():
         rate = figure(f"{role}, in the table's input events", runs, "events/s")
-        verdict(f"{role} against the table", rate / median[ONETAKE], least=0.5)
+        verdict(f"{role} against the table", rate / table, least=0.5)
+
+
+async def takeover(broker: str, size: float) -> None:
+    async with driving(broker) as driver:
+        driver.deployment.start("table")
+        await scale.open_jobs(driver, "open", round(100_000 * size))
+        for how, most in ((signal.SIGKILL, 15), (signal.SIGTERM, 3)):
+            runs = [await scale.takeover_seconds(driver, how, f"{how}-{n}") for n in range(RUNS)]
+            verdict(f"Takeover after {how.name}", figure(how.name, runs, "s"), most=most)
 
 
 async def latency(broker: str, size: float) -> None:
@@ -132,7 +147,10 @@ async def rows(broker: str, size: float) -> None:
     verdict("Restore against a bare read", ratio, most=3)
 
 
-MEASURES = {each.__name__: each for each in (throughput, latency, temporal, deadlines, rows)}
+MEASURES = {
+    each.__name__: each
+    for each in (throughput, latency, temporal, deadlines, rows, followers, takeover)
+}
 
 
 def main() -> None:

@@ -67,7 +67,7 @@ class Driver:
                 ends = await reader.end_offsets(list(since))
                 if ends == last and sum(ends.values()) - sum(since.values()) >= count:
                     return
-                if not all(each.running for each in self.deployment.processes[-1:]):
+                if not self.deployment.processes[-1].running:
                     raise RuntimeError(
                         f"The engine ended:\n{self.deployment.processes[-1].output()}"
                     )
