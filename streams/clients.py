@@ -13,10 +13,12 @@ from aiokafka.partitioner import murmur2
 from schemas.base import to_millis
 from schemas.settings.kafka import KafkaSettings
 from schemas.topics import MAX_TABLE_RECORD_BYTES
+from streams.client_races import close_client_races
 from streams.lenient_fetch import fetch_leniently
 
 _CLOSE_SECONDS = 2
 
+close_client_races()
 fetch_leniently()
 
 

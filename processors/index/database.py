@@ -12,7 +12,8 @@ from schemas.settings.root import Settings
 
 SQLITE_FILE = "index.sqlite"
 
-_BUSY_SECONDS = 30
+_BUSY_SECONDS = 15
+"""Less than the time that a role has to stop."""
 _CONNECT_SECONDS = 5
 _WRITER_CACHE_KIB = 128 * 1024
 
@@ -26,6 +27,11 @@ def database_url(settings: Settings) -> sa.URL:
 
 def sqlite_file(url: sa.URL) -> Path | None:
     return Path(url.database or "").absolute() if url.drivername == "sqlite" else None
+
+
+def is_busy(error: Exception) -> bool:
+    """Another process kept SQLite's one write lock for as long as we would wait."""
+    return getattr(getattr(error, "orig", None), "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
 
 
 def open_database(url: sa.URL, *, writer: bool) -> sa.Engine:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import sqlalchemy as sa
 import structlog
 
-from processors.index.database import database_url, open_database
+from processors.index.database import database_url, is_busy, open_database
 from processors.index.migrate import migrate
 from processors.index.tables import TOPICS
 from processors.index.writer import Writer
@@ -44,11 +44,13 @@ async def run(settings: Settings, role: Role) -> None:
     engine = open_database(database_url(settings), writer=True)
     try:
         await asyncio.to_thread(migrate, engine)
-    except (sa.exc.DBAPIError, OSError):
-        raise SetupError(
-            "Cannot open the index. Check index.url, and that the database exists and is running. "
-            "A damaged index can be deleted: it is rebuilt from Kafka."
-        ) from None
+    except (sa.exc.DBAPIError, OSError) as error:
+        # Behind another process that is rebuilding, we migrate when we are assigned partitions.
+        if not is_busy(error):
+            raise SetupError(
+                "Cannot open the index. Check index.url, and that the database exists and is "
+                "running. A damaged index can be deleted: it is rebuilt from Kafka."
+            ) from None
     try:
         await run_processor(settings.kafka, role, Indexer(Writer(engine, settings)))
     finally:
