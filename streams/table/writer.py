@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable, Iterator
 
 from aiokafka import AIOKafkaProducer
+from aiokafka.errors import IllegalOperation, KafkaError
 from aiokafka.producer import sender
 from aiokafka.producer.message_accumulator import BatchBuilder
 
@@ -35,6 +36,9 @@ async def commit(producer: AIOKafkaProducer, kafka: KafkaSettings, batch: Batch)
     committing = asyncio.create_task(_commit(producer, kafka, batch))
     try:
         await asyncio.shield(committing)
+    except (IllegalOperation, AssertionError) as error:
+        # What aiokafka raises if it was fenced, or lost its transaction, between two of our calls.
+        raise KafkaError("The transaction has failed") from error
     except asyncio.CancelledError:
         # A transaction left open would hold up every reader until the next owner comes.
         await asyncio.wait([committing], timeout=_FINISH_SECONDS)

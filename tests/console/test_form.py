@@ -112,9 +112,14 @@ def test_the_key_survives_a_lost_reply_and_a_reload(user, clip):
     press(page, "Start job")
     expect(page.get_by_text("The connection is down")).to_be_visible()
     (first,) = user.jobs()
+    # Offline until the page has gone, so that its own retry cannot get through first.
+    address = page.url
+    page.context.set_offline(True)
     page.unroute_all(behavior="wait")
+    page.goto("about:blank")
+    page.context.set_offline(False)
     with page.expect_request("**/v1/jobs") as again:
-        page.reload()
+        page.goto(address)
     assert again.value.headers["idempotency-key"] == keys[0]
     assert job_shown(page) == first["job_id"]
     assert len(user.jobs()) == 1
