@@ -17,7 +17,7 @@ commands = typer.Typer()
 
 @commands.command()
 def assets(
-    asset: Annotated[str | None, typer.Argument(metavar="[ASSET]")] = None,
+    asset: Annotated[str | None, typer.Argument(metavar="ASSET")] = None,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="Assets to list.")] = 200,
     account: filters.Account = None,
     as_json: Json = False,

@@ -12,7 +12,7 @@ commands = typer.Typer()
 
 Files = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="[FILE]...", help="Videos. Without any, a clip is generated."),
+    typer.Argument(metavar="FILE", help="Videos. Without any, a clip is generated."),
 ]
 Output = Annotated[Path, typer.Option(metavar="FOLDER", help="Where the pictures are saved.")]
 

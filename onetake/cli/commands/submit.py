@@ -23,7 +23,7 @@ def submit(
     workflow: Annotated[str, typer.Option("--workflow", "-w", metavar="NAME")],
     files: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[FILE]...", help="Files to upload, or sources already stored."),
+        typer.Argument(metavar="FILE", help="Files to upload, or sources already stored."),
     ] = None,
     operation: Annotated[str | None, typer.Option(metavar="NAME")] = None,
     option: Annotated[

@@ -34,7 +34,7 @@ commands.add_typer(tokens, name="token", help="Issue a token (token ACCOUNT), li
 
 @tokens.command()
 def issue(
-    account: Annotated[str | None, typer.Argument(metavar="[ACCOUNT]")] = None,
+    account: Annotated[str | None, typer.Argument(metavar="ACCOUNT")] = None,
     expires_in: Annotated[
         float | None, typer.Option(parser=filters.seconds, metavar="TIME", help="Such as 15m.")
     ] = None,
@@ -67,7 +67,7 @@ def issue(
 
 @tokens.command("list")
 def list_tokens(
-    account: Annotated[str | None, typer.Argument(metavar="[ACCOUNT]")] = None,
+    account: Annotated[str | None, typer.Argument(metavar="ACCOUNT")] = None,
     as_json: Json = False,
     data_dir: DataDir = None,
 ) -> None:
