@@ -21,6 +21,7 @@ from streams.publisher import KafkaUnavailable
 from streams.topic_settings import DEFAULT_PARTITIONS, MAX_REPLICAS, corrections, wanted_settings
 
 _SET_ON_TOPIC = 1  # The `config_source` of a value that is not the broker's default.
+_SOON_SECONDS = 3
 _ASK_FOR_ACLS = "`onetake topics --print` lists the topics and ACLs to ask the cluster's owner for."
 
 
@@ -43,6 +44,16 @@ async def admin_client(kafka: KafkaSettings) -> AsyncIterator[AIOKafkaAdminClien
         raise KafkaUnavailable(type(error).__name__) from error
     finally:
         await admin.close()
+
+
+async def has_members(kafka: KafkaSettings, group: str) -> bool:
+    """False also if Kafka cannot say soon."""
+    try:
+        async with asyncio.timeout(_SOON_SECONDS), admin_client(kafka) as admin:
+            (answer,) = await admin.describe_consumer_groups([group])
+    except (KafkaUnavailable, SetupError, TimeoutError):
+        return False
+    return bool(answer.to_object()["groups"][0]["members"])
 
 
 async def check_topics(settings: Settings) -> int:

@@ -13,10 +13,11 @@ _CATCH_UP_MILLIS = 20
 async def replay(
     consumer: AIOKafkaConsumer, partition: TopicPartition, end: int, duty: Duty
 ) -> AsyncIterator[list[ConsumerRecord]]:
-    """The records from the partition's start until at least `end`."""
-    consumer.assign([partition])
-    starts = await consumer.beginning_offsets([partition])
-    consumer.seek(partition, starts[partition])
+    """The records until at least `end`: from the start, or from where the last call stopped."""
+    if partition not in consumer.assignment():
+        consumer.assign([partition])
+        starts = await consumer.beginning_offsets([partition])
+        consumer.seek(partition, starts[partition])
     # Commit markers take offsets, so there may be no record at the end to wait for.
     while (position := await consumer.position(partition)) < end:
         duty.lag = end - position

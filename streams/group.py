@@ -12,6 +12,7 @@ from aiokafka.errors import KafkaError
 
 from schemas.settings.kafka import KafkaSettings
 from schemas.topics import Topic
+from streams.admin import has_members
 from streams.clients import new_consumer, started
 from streams.role import Role
 
@@ -37,6 +38,8 @@ class Duty:
     last_progress: float = field(default_factory=time.time)
     positions: dict[TopicPartition, int] = field(default_factory=dict)
     """How far it has finished with each topic. Published as the group's offsets."""
+    lost_at: float | None = None
+    """When the group gave the partition to another process."""
 
     def beat(self) -> None:
         self.last_beat = time.monotonic()
@@ -48,9 +51,20 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     A task runs on through a rebalance and is cancelled only if its partition moves, so tasks
     must be safe against a second owner. One that meets Kafka trouble is started again only
     after we have rejoined, since a stale owner that reopens its producer fences the right one.
+
+    A task that is ready goes on for up to `handover_seconds` after its partition has moved, or
+    the role was told to stop. That suits one that its successor fences when it is ready too.
     """
 
-    def __init__(self, kafka: KafkaSettings, name: str, topics: Sequence[Topic], role: Role):
+    def __init__(
+        self,
+        kafka: KafkaSettings,
+        name: str,
+        topics: Sequence[Topic],
+        role: Role,
+        handover_seconds: float = 0,
+    ):
+        self._handover_seconds = handover_seconds
         self._kafka = kafka
         self._name = kafka.group(name)
         self._topics = [kafka.topic(topic) for topic in topics]
@@ -63,14 +77,21 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def run(self, serve: Callable[[Duty], Awaitable[None]]) -> None:
         """Serve until the role stops. An error that is not Kafka's ends the whole role."""
-        while not self._role.stopping.is_set():
-            try:
-                await self._be_a_member(serve)
-            except KAFKA_TROUBLE as error:
-                log.warning("group_unreachable", error=type(error).__name__)
-                self._role.ready = False
-                self._role.beat()
-                await asyncio.sleep(_RETRY_SECONDS)
+        try:
+            while not self._role.stopping.is_set():
+                try:
+                    await self._be_a_member(serve)
+                except KAFKA_TROUBLE as error:
+                    await self._stop(set(self._tasks))
+                    log.warning("group_unreachable", error=type(error).__name__)
+                    self._role.ready = False
+                    self._role.beat()
+                    await asyncio.sleep(_RETRY_SECONDS)
+            if self._tasks:
+                with contextlib.suppress(*KAFKA_TROUBLE):
+                    await self._serve_until_replaced()
+        finally:
+            await self._stop(set(self._tasks))
 
     async def finished_until(self, partition: TopicPartition) -> int:
         """How far this partition's owner has got, be it this process or another."""
@@ -104,8 +125,20 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             finally:
                 member.cancel()
                 # Before leaving the group, so that the next owner finds nothing half done.
-                await self._stop(set(self._tasks))
+                await self._let_go(keeping=set())
                 self._consumer = self._assigned = None
+
+    async def _serve_until_replaced(self) -> None:
+        """We have left the group. If nobody else is in it, there is nobody to wait for."""
+        if not await has_members(self._kafka, self._name):
+            return
+        # It does not join. It only reads how far the other partitions have got.
+        outsider = new_consumer(self._kafka, group_id=self._name)
+        async with started(outsider, self._kafka) as self._consumer:
+            while self._tasks and await has_members(self._kafka, self._name):
+                await asyncio.wait(self._tasks.values(), timeout=_RETRY_SECONDS / 2)
+                await self._let_go(keeping=set())
+                self._report()
 
     def _join(self) -> None:
         assert self._consumer is not None
@@ -115,9 +148,9 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     async def _follow_assignment(self, serve: Callable[[Duty], Awaitable[None]]) -> None:
         if self._assigned is not None:
             self._assigned_at = time.monotonic()
-            await self._stop(self._tasks.keys() - self._assigned)
         elif time.monotonic() - self._assigned_at > _JOIN_SECONDS:
             raise TimeoutError
+        await self._let_go(keeping=self._assigned)
         if failed := {number: task for number, task in self._tasks.items() if task.done()}:
             for number, task in failed.items():
                 try:
@@ -131,6 +164,24 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         for number in (self._assigned or set()) - self._tasks.keys():
             self.duties[number] = Duty(number)
             self._tasks[number] = asyncio.ensure_future(serve(self.duties[number]))
+
+    async def _let_go(self, keeping: set[int] | None) -> None:
+        """Stop the tasks that have handed over. In a rebalance, what we keep is not yet known."""
+        now, over = time.monotonic(), set()
+        for number, duty in self.duties.items():
+            if keeping is not None:
+                duty.lost_at = None if number in keeping else duty.lost_at or now
+            if duty.lost_at is None:
+                continue
+            if not (self._handover_seconds and duty.ready):
+                over.add(number)
+            elif self._tasks[number].done():
+                log.info("partition_handed_over", partition=number)
+                over.add(number)
+            elif now - duty.lost_at > self._handover_seconds:
+                log.warning("handover_timed_out", partition=number)
+                over.add(number)
+        await self._stop(over)
 
     async def _stop(self, partitions: set[int]) -> None:
         tasks = [self._tasks.pop(number) for number in partitions]
@@ -159,7 +210,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def _report(self) -> None:
         duties, role = self.duties.values(), self._role
-        role.owned = len(duties)
+        role.owned = sum(duty.lost_at is None for duty in duties)
         role.lag = sum(duty.lag for duty in duties)
         role.last_beat = min((duty.last_beat for duty in duties), default=time.monotonic())
         if self._assigned is not None:

@@ -35,7 +35,9 @@ def wanted_settings(topic: Topic, retention_days: float, replicas: int) -> dict[
         settings |= {
             "cleanup.policy": "compact",
             # The newest segment is never compacted, and every restore reads all of it.
-            "segment.bytes": 64 * 2**20,
+            "segment.bytes": 16 * 2**20,
+            # A restore also reads what compaction has not reached. By default that may be half.
+            "min.cleanable.dirty.ratio": 0.25,
             "segment.ms": _DAY,
             # A reader that was away must still find the deletions that it missed.
             "delete.retention.ms": 7 * _DAY,

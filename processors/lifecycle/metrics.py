@@ -7,8 +7,8 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from processors.lifecycle.arrivals import Decision
 from processors.lifecycle.census import Census, Condition, parts_of
-from processors.lifecycle.table import Outcome
 from schemas.base import Millis
 from schemas.emissions import DeadlineExpired, Duplicate, Reason, Rejection
 from schemas.job import Job
@@ -56,8 +56,8 @@ class Counters:
             self._expired.labels(name, "false")
             self._adapter_errors.labels(policy.executor)
 
-    def observe(self, outcomes: Sequence[Outcome]) -> None:
-        for row, emitted in outcomes:
+    def observe(self, decisions: Sequence[Decision]) -> None:
+        for row, emitted in decisions:
             for emission, _ in emitted:
                 if type(emission) is Rejection:
                     self._rejections.labels(emission.reason).inc()

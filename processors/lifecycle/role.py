@@ -3,9 +3,10 @@
 import gc
 from collections.abc import Sequence
 
+from processors.lifecycle.arrivals import Decision
 from processors.lifecycle.metrics import Counters, Gauges
 from processors.lifecycle.spans import trace
-from processors.lifecycle.table import LAYOUT, JobTable, Outcome
+from processors.lifecycle.table import LAYOUT, JobTable
 from schemas.catalog import Catalog
 from schemas.settings.root import Settings
 from streams.role import Role
@@ -20,9 +21,9 @@ async def run(settings: Settings, role: Role) -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     catalog = Catalog(settings)
 
-    def observe(outcomes: Sequence[Outcome]) -> None:
-        counters.observe(outcomes)
-        trace(outcomes)
+    def observe(decisions: Sequence[Decision]) -> None:
+        counters.observe(decisions)
+        trace(decisions)
 
     runner = Runner(
         settings.kafka,

@@ -9,7 +9,7 @@ from itertools import islice
 
 import structlog
 
-from processors.lifecycle.table import Outcome
+from processors.lifecycle.arrivals import Decision
 from processors.lifecycle.uploads import new_traceparent
 from schemas.emissions import DeadlineExpired, Stalled, Transition
 from schemas.job import Job
@@ -22,11 +22,11 @@ _LINES_PER_COMMIT = 20
 """Thousands of deadlines can pass at once. The deadlines topic has every one."""
 
 
-def trace(outcomes: Sequence[Outcome]) -> None:
-    _log_trouble(outcomes)
+def trace(decisions: Sequence[Decision]) -> None:
+    _log_trouble(decisions)
     if not exporting():
         return
-    for job, emitted in outcomes:
+    for job, emitted in decisions:
         if isinstance(job, Job) and wanted(job.traceparent):
             for emission, _ in emitted:
                 if type(emission) is Transition:
@@ -36,10 +36,10 @@ def trace(outcomes: Sequence[Outcome]) -> None:
                     _record(job, emission.type, at, at, {"enforced": emission.enforced})
 
 
-def _log_trouble(outcomes: Sequence[Outcome]) -> None:
+def _log_trouble(decisions: Sequence[Decision]) -> None:
     troubles = (
         (emission, traceparent)
-        for _, emitted in outcomes
+        for _, emitted in decisions
         for emission, traceparent in emitted
         if type(emission) is Stalled or type(emission) is DeadlineExpired
     )

@@ -11,11 +11,12 @@ from processors.lifecycle.decide import decide
 from processors.lifecycle.shelf import Shelf
 from schemas.base import Millis
 from schemas.catalog import Catalog
-from schemas.emissions import Reason, Rejection
+from schemas.emissions import Reason, Rejection, StartCommand, Transition
 from schemas.job import Settled
 from schemas.settings.kafka import KafkaSettings
 from schemas.topics import Topic
 from streams.table.logic import Batch, Input, Layout, Table
+from streams.tracing import exporting
 
 log = structlog.get_logger()
 
@@ -28,9 +29,10 @@ _TIMERS_PER_BATCH = 1000
 _PARSED_ROWS = 20_000
 """For all partitions together."""
 
-Outcome = Decision
-Observer = Callable[[Sequence[Outcome]], None]
-"""Is told, after each commit, of every decision in it that emitted something."""
+_ROUTINE = (Transition, StartCommand)
+
+Observer = Callable[[Sequence[Decision]], None]
+"""Is told, after each commit, of its decisions. Routine ones are left out unless we are tracing."""
 
 
 class JobTable(Table):
@@ -40,15 +42,16 @@ class JobTable(Table):
         self._topics = {topic: kafka.topic(topic) for topic in LAYOUT.inputs}
         self._catalog = catalog
         self._observer = observer
-        self._outcomes: list[Outcome] = []
+        self._changed: dict[str, Row] = {}
+        self._noted: list[Decision] = []
         self.shelf = Shelf(catalog, _PARSED_ROWS // partitions)
 
     def restore(self, key: str, record: ConsumerRecord) -> None:
         self.shelf.restore(key, record)
 
     def apply(self, inputs: Sequence[Input], batch: Batch) -> None:
-        # A row that several of these inputs change is parsed once, and stored once.
-        changed: dict[str, Row] = {}
+        # A row that several of a batch's inputs change is parsed once, and stored once.
+        changed = self._changed
         for record in inputs:
             origin = (self._topics[record.topic], record.partition, record.offset)
             arrival = codec.read(record, origin)
@@ -64,9 +67,12 @@ class JobTable(Table):
             decided = self._decide(row, arrival, batch)
             if decided is not row:
                 changed[job_id] = decided
-        for job_id, row in changed.items():
+
+    def store(self, batch: Batch) -> None:
+        for job_id, row in self._changed.items():
             assert not isinstance(row, Settled)
             self.shelf.put(job_id, row, batch)
+        self._changed.clear()
 
     def next_due(self, now: Millis) -> Millis | None:
         return self.shelf.timers.next_due(now)
@@ -85,8 +91,8 @@ class JobTable(Table):
                 shelf.timers.add(job_id, due)
 
     def committed(self) -> None:
-        outcomes, self._outcomes = self._outcomes, []
-        self._observer(outcomes)
+        noted, self._noted = self._noted, []
+        self._observer(noted)
 
     def _decide(self, row: Row, arrival: Arrival, batch: Batch) -> Row:
         try:
@@ -101,7 +107,10 @@ class JobTable(Table):
         return decided
 
     def _emit(self, row: Row, emitted: list[Emitted], batch: Batch) -> None:
-        if emitted:
-            self._outcomes.append((row, emitted))
-            for emission, traceparent in emitted:
-                codec.write(emission, traceparent, batch)
+        # Keeping every decision until the commit would push the next ones out of the CPU's cache.
+        note = bool(emitted) and exporting()
+        for emission, traceparent in emitted:
+            codec.write(emission, traceparent, batch)
+            note = note or type(emission) not in _ROUTINE
+        if note:
+            self._noted.append((row, emitted))

@@ -1,10 +1,9 @@
 """Merges one partition of several topics in the order in which the broker appended them."""
 
-import heapq
 import math
-from collections import deque
-from collections.abc import Iterator, Mapping
-from itertools import chain, islice, takewhile
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Mapping
 from operator import itemgetter
 
 import structlog
@@ -18,7 +17,6 @@ from streams.table.logic import ORIGIN_HEADER, Input
 
 log = structlog.get_logger()
 
-BATCH_INPUTS = 2000
 _UNTIL_COLLECTED_SECONDS = 3600
 
 
@@ -27,7 +25,8 @@ class PositionPastEnd(SetupError):
 
 
 _Entry = tuple[Millis, "_Source", int, Input]
-"""With its time first, and the offset at which we read it."""
+"""With the time by which it is merged first, and the offset at which we read it."""
+_TIME = itemgetter(0)
 
 
 class _Source:
@@ -40,7 +39,7 @@ class _Source:
         self.current_until = math.inf
         """The time as of which `end` is known. Infinite while a fetch waits at the broker."""
         self.paused_at_fetch: int | None = None
-        self.waiting: deque[_Entry] = deque()
+        self.waiting: list[_Entry] = []
 
     @property
     def position(self) -> int:
@@ -56,10 +55,16 @@ class _Source:
 
     def add(self, records: list[ConsumerRecord]) -> None:
         read = _rerouted if self.topic is Topic.REROUTED else self._direct
+        at = self.waiting[-1][0] if self.waiting else 0
         for record in records:
             entry = read(record)
-            self.waiting.append((entry.at, self, record.offset, entry))
+            # Within a topic the order is the offsets', even where the times run backwards.
+            at = entry.at if entry.at > at else at
+            self.waiting.append((at, self, record.offset, entry))
         self.latest = max(self.latest, records[-1].timestamp)
+
+    def count_until(self, at: float) -> int:
+        return bisect_right(self.waiting, at, key=_TIME)
 
     def _direct(self, record: ConsumerRecord) -> Input:
         trace = traceparent_in(record.headers) if record.headers else None
@@ -79,8 +84,9 @@ def _rerouted(record: ConsumerRecord) -> Input:
 
 
 class Inputs:
-    def __init__(self, consumer: AIOKafkaConsumer) -> None:
+    def __init__(self, consumer: AIOKafkaConsumer, batch_size: int) -> None:
         self._consumer = consumer
+        self._batch_size = batch_size
         # After 0.1 s aiokafka would go on fetching without a topic whose records we have yet to
         # collect. That topic would then fall behind the others unseen. There is no setting.
         consumer._fetcher._prefetch_backoff = _UNTIL_COLLECTED_SECONDS
@@ -115,12 +121,16 @@ class Inputs:
 
     async def take(self, wait_millis: int) -> list[Input]:
         """The next inputs in order. Waits only if there are none."""
-        if (ready := self._ready()) < BATCH_INPUTS:
+        until, sources = self._complete_until(), self._sources.values()
+        if (ready := sum(source.count_until(until) for source in sources)) < self._batch_size:
             await self._fetch(0 if ready or self._recheck else wait_millis)
-        in_order = heapq.merge(*self._runs(), key=itemgetter(0))
-        taken = list(islice(in_order, BATCH_INPUTS))
-        for entry in taken:
-            entry[1].waiting.popleft()
+            until = self._complete_until()
+        entries: list[_Entry] = []
+        for source in sources:
+            entries += source.waiting[: min(source.count_until(until), self._batch_size)]
+        taken = sorted(entries, key=_TIME)[: self._batch_size]
+        for source, count in Counter(map(itemgetter(1), taken)).items():
+            del source.waiting[:count]
         return [entry[3] for entry in taken]
 
     @property
@@ -133,15 +143,8 @@ class Inputs:
         return sum(max(0, source.end - source.position) for source in self._sources.values())
 
     def _complete_until(self) -> float:
+        """No record that is still to be fetched has to precede one of this time."""
         return min(source.complete_until for source in self._sources.values())
-
-    def _runs(self) -> Iterator[Iterator[_Entry]]:
-        """For each topic, the waiting records that no other topic can still have to precede."""
-        until = self._complete_until()
-        return (takewhile(lambda e: e[0] <= until, s.waiting) for s in self._sources.values())
-
-    def _ready(self) -> int:
-        return len(list(islice(chain.from_iterable(self._runs()), BATCH_INPUTS)))
 
     async def _fetch(self, wait_millis: int) -> None:
         consumer, sources = self._consumer, self._sources
@@ -168,7 +171,7 @@ class Inputs:
         """Stop fetching a topic that is far ahead of the others, which bounds what waits here."""
         until = self._complete_until()
         for partition, source in self._sources.items():
-            if len(source.waiting) > BATCH_INPUTS and source.latest > until:
+            if len(source.waiting) > self._batch_size and source.latest > until:
                 self._consumer.pause(partition)
                 source.paused_at_fetch = self._consumer.last_poll_timestamp(partition)
             else:

@@ -79,7 +79,10 @@ class Table(ABC):
 
     @abstractmethod
     def apply(self, inputs: Sequence[Input], batch: Batch) -> None:
-        """Change rows and emit. No input, however malformed, may raise."""
+        """Change rows and emit. A batch may take many calls. No input, however bad, may raise."""
+
+    def store(self, batch: Batch) -> None:  # noqa: B027
+        """The batch has no more inputs: put any changed rows that are not in it yet."""
 
     def next_due(self, now: Millis) -> Millis | None:
         """When to look at the timers again. At or before `now` only if one is really due."""

@@ -1,37 +1,36 @@
-"""The owner of one partition: fence, restore, then read, decide and commit for ever."""
+"""The owner of one partition: restore, fence, then read, decide and commit for ever."""
 
 import asyncio
-from dataclasses import dataclass
+import contextlib
+import time
+from dataclasses import dataclass, field
 from typing import NoReturn
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from prometheus_client import Counter
 
-from schemas.base import Contract, FormatVersion, Millis
+from schemas.base import Millis
 from schemas.settings.kafka import KafkaSettings
 from schemas.topics import Topic
 from streams.clients import new_consumer, started
-from streams.follower import note_fetch, replay
+from streams.follower import note_fetch
 from streams.group import Duty
 from streams.role import Role
 from streams.table.horizon import Horizon, Mark
 from streams.table.inputs import Inputs
-from streams.table.logic import Batch, Layout, Table
+from streams.table.logic import Batch, Input, Layout, Table
+from streams.table.restore import CHECKPOINT_KEY, Checkpoint, Restore
 from streams.table.watermarks import Watermarks
 from streams.table.writer import commit, new_writer
 
-CHECKPOINT_KEY = "/checkpoint"
-
 _IDLE_MILLIS = 250
 _AWAITING_MARK_MILLIS = 4
+_RESTORE_FETCH_MILLIS = 20
+_CHECKPOINT_SECONDS = 0.2
 
-
-class Checkpoint(Contract):
-    """Stored with the rows, which saves the two round trips of transactional group offsets."""
-
-    v: FormatVersion = 1
-    positions: dict[Topic, int] = {}  # noqa: RUF012
-    saw_misplaced: bool = False
+_INPUTS_IN_HAND = 40_000
+"""For all partitions together. With a backlog, a larger batch stores each row fewer times."""
+_INPUTS_AT_A_STRETCH = 250
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,8 @@ class Shared:
     horizon: Horizon
     watermarks: Watermarks
     records_lost: Counter
+    deciding: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Partitions take turns, so that one's commit is under way while the next decides."""
 
 
 class Owner:
@@ -53,40 +54,43 @@ class Owner:
         self._table = table
         self._partitions = {topic: self._ours(topic) for topic in shared.layout.inputs}
         self._checkpoint = Checkpoint()
+        self._committed_at = 0.0
         self._mark: asyncio.Future[Mark] | None = None
         self._complete_until: Millis = 0
 
     async def run(self) -> NoReturn:
-        kafka, horizon = self._shared.kafka, self._shared.horizon
-        writer = new_writer(kafka, self._shared.role.name, self._duty.partition)
-        # The producer comes first: until it has started, the previous owner can still commit.
-        async with (
-            started(writer, kafka) as producer,
-            started(new_consumer(kafka), kafka) as consumer,
-        ):
+        kafka, wary = self._shared.kafka, self._shared.horizon.wary
+        async with contextlib.AsyncExitStack() as owning:
             # While nobody owned the partition, a misplaced record may have gone unnoticed.
-            horizon.wary.add(self._duty.partition)
-            try:
-                inputs = await self._restore(consumer)
-                while True:
-                    await self._turn(inputs, producer)
-                    note_fetch(consumer, next(iter(self._partitions.values())), self._duty)
-            finally:
-                horizon.wary.discard(self._duty.partition)
+            wary.add(self._duty.partition)
+            owning.callback(wary.discard, self._duty.partition)
+            consumer = await owning.enter_async_context(started(new_consumer(kafka), kafka))
+            producer = await self._take_over(owning)
+            inputs = await self._open(consumer)
+            while True:
+                await self._turn(inputs, producer)
+                note_fetch(consumer, next(iter(self._partitions.values())), self._duty)
 
-    async def _restore(self, consumer: AIOKafkaConsumer) -> Inputs:
-        shared, state = self._shared, self._ours(self._shared.layout.state)
-        ends = await shared.watermarks.of([state, *self._partitions.values()])
-        async for records in replay(consumer, state, ends[state], self._duty):
-            checkpoint = None
-            for record in records:
-                if (key := record.key.decode()) == CHECKPOINT_KEY:
-                    checkpoint = record.value
-                else:
-                    self._table.restore(key, record)
-            if checkpoint:
-                self._checkpoint = Checkpoint.model_validate_json(checkpoint)
-        inputs = Inputs(consumer)
+    async def _take_over(self, owning: contextlib.AsyncExitStack) -> AIOKafkaProducer:
+        shared, kafka = self._shared, self._shared.kafka
+        state = self._ours(shared.layout.state)
+        reader = new_consumer(kafka, fetch_max_wait_ms=_RESTORE_FETCH_MILLIS)
+        async with started(reader, kafka):
+            restore = Restore(reader, state, self._table, self._duty)
+            await restore.draw_near()
+            # Until our producer has started, the previous owner can still commit.
+            writer = new_writer(kafka, shared.role.name, self._duty.partition)
+            await owning.enter_async_context(started(writer, kafka))
+            await restore.until((await shared.watermarks.of([state]))[state])
+        self._checkpoint = restore.checkpoint
+        return writer
+
+    async def _open(self, consumer: AIOKafkaConsumer) -> Inputs:
+        shared = self._shared
+        inputs = Inputs(
+            consumer, max(_INPUTS_AT_A_STRETCH, _INPUTS_IN_HAND // shared.role.partitions)
+        )
+        ends = await shared.watermarks.of(list(self._partitions.values()))
         await inputs.open(self._partitions, self._checkpoint.positions, ends)
         shared.records_lost.inc(inputs.lost)
         if shared.layout.timers:
@@ -98,21 +102,41 @@ class Owner:
         return inputs
 
     async def _turn(self, inputs: Inputs, producer: AIOKafkaProducer) -> None:
-        shared = self._shared
         taken = await inputs.take(self._millis_to_wait())
         positions = inputs.positions
-        now = max(shared.horizon.now(), taken[-1].at if taken else 0)
-        batch = Batch(shared.layout.state, self._duty.partition, shared.role.partitions, now)
-        if taken:
-            self._table.apply(taken, batch)
+        batch = await self._decide(taken) if taken else self._new_batch(0)
         self._pass_mark(positions)
         self._table.fire(self._complete_until, batch)
-        if batch.records or positions != self._checkpoint.positions:
+        if batch.records or self._checkpoint_is_due(positions):
             self._add_checkpoint(positions, batch)
-            await commit(producer, shared.kafka, batch)
+            await commit(producer, self._shared.kafka, batch)
+            self._committed_at = time.monotonic()
             self._table.committed()
         self._duty.positions = {self._partitions[topic]: at for topic, at in positions.items()}
         self._duty.lag = inputs.lag
+
+    async def _decide(self, taken: list[Input]) -> Batch:
+        async with self._shared.deciding:
+            batch = self._new_batch(taken[-1].at)
+            for start in range(0, len(taken), _INPUTS_AT_A_STRETCH):
+                if start:
+                    await asyncio.sleep(0)  # For heartbeats, scrapes and others' commits.
+                self._table.apply(taken[start : start + _INPUTS_AT_A_STRETCH], batch)
+            self._table.store(batch)
+        return batch
+
+    def _new_batch(self, latest_input: Millis) -> Batch:
+        shared = self._shared
+        now = max(shared.horizon.now(), latest_input)
+        return Batch(shared.layout.state, self._duty.partition, shared.role.partitions, now)
+
+    def _checkpoint_is_due(self, positions: dict[Topic, int]) -> bool:
+        """Inputs that changed nothing can be read again, so their positions are in no hurry.
+
+        An owner that is handing over commits anyway: that is how it learns of its successor.
+        """
+        is_wanted = positions != self._checkpoint.positions or self._duty.lost_at is not None
+        return is_wanted and time.monotonic() - self._committed_at > _CHECKPOINT_SECONDS
 
     def _millis_to_wait(self) -> int:
         now = self._shared.horizon.now()

@@ -15,8 +15,12 @@ from streams.table.horizon import Horizon
 from streams.table.logic import Layout, Table
 from streams.table.owner import Owner, Shared
 from streams.table.watermarks import Watermarks
+from streams.table.writer import report_unless_fenced
 
 T = TypeVar("T", bound=Table)
+
+_HANDOVER_SECONDS = 18
+"""How long we serve while a successor restores. A role must have stopped 25 s after SIGTERM."""
 
 
 class Runner(Generic[T]):
@@ -25,7 +29,7 @@ class Runner(Generic[T]):
     ) -> None:
         self._new_table = new_table
         self._tables: dict[int, tuple[Duty, T]] = {}
-        self._group = Group(kafka, role.name, layout.inputs, role)
+        self._group = Group(kafka, role.name, layout.inputs, role, _HANDOVER_SECONDS)
         watermarks = Watermarks(kafka)
         horizon = Horizon(kafka, layout.inputs, role.partitions, self._group, watermarks)
         records_lost = Counter(
@@ -45,6 +49,7 @@ class Runner(Generic[T]):
 
     async def run(self) -> None:
         """Until the role stops. This also keeps the role's health up to date."""
+        asyncio.get_running_loop().set_exception_handler(report_unless_fenced)
         shared = self._shared
         tasks = [asyncio.create_task(self._group.run(self._serve))]
         if shared.layout.timers:

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from aiokafka import AIOKafkaProducer
-from aiokafka.errors import IllegalOperation, KafkaError
+from aiokafka.errors import IllegalOperation, KafkaError, ProducerFenced
 from aiokafka.producer import sender
 from aiokafka.producer.message_accumulator import BatchBuilder
 
@@ -29,6 +30,12 @@ def new_writer(kafka: KafkaSettings, table: str, partition: int) -> AIOKafkaProd
         max_batch_size=512 * 1024,
         retry_backoff_ms=5,
     )
+
+
+def report_unless_fenced(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Every handover ends in a fence, which aiokafka also leaves in futures that nobody awaits."""
+    if not isinstance(context.get("exception"), ProducerFenced):
+        loop.default_exception_handler(context)
 
 
 async def commit(producer: AIOKafkaProducer, kafka: KafkaSettings, batch: Batch) -> None:

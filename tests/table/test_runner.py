@@ -9,7 +9,7 @@ from schemas.topics import Topic
 from streams.admin import admin_client
 from streams.clients import new_producer, started
 from streams.table.logic import Batch
-from streams.table.owner import CHECKPOINT_KEY, Checkpoint
+from streams.table.restore import CHECKPOINT_KEY, Checkpoint
 from streams.table.timers import Timers
 from streams.table.writer import commit, new_writer
 from tests.support import wait_for

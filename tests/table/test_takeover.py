@@ -2,13 +2,14 @@
 
 import contextlib
 import itertools
+import json
 import signal
 import threading
 
 import pytest
 
 from tests.support import Deployment, wait_for
-from tests.table.jobs import CONFIG, histories, status, upload
+from tests.table.jobs import CONFIG, histories, id_on, status, upload
 
 QUICK_TAKEOVER = CONFIG | {"kafka": {"session_timeout_seconds": 3}}
 
@@ -91,3 +92,41 @@ def test_a_broker_that_is_killed_loses_nothing_and_one_that_is_frozen_blocks_no_
         process.stop()
         own_broker.child.process.send_signal(signal.SIGCONT)
         assert process.process.returncode == 0
+
+
+def test_a_process_that_is_told_to_stop_serves_until_its_successor_is_ready(deploy):
+    table = deploy(CONFIG | {"kafka": {"session_timeout_seconds": 30}})
+    leaving, successor = table.start("table", "table")
+    wait_for(lambda: len(owned_partitions(leaving)) == len(owned_partitions(successor)) == 1)
+    (partition,) = owned_partitions(leaving)
+    table.publish("uploads", upload(before := id_on(partition, "before")))
+    wait_for(lambda: leaving.metric("onetake_jobs") == 1)
+
+    successor.freeze()
+    leaving.send(signal.SIGTERM)
+    wait_for(lambda: not leaving.answers("/ready"))
+    table.publish("uploads", upload(during := id_on(partition, "during")))
+    table.expect("commands", job_id=during)
+    assert leaving.running
+
+    successor.thaw()
+    assert leaving.reap(30) == 0
+    for job_id in (before, during):
+        table.publish_many("status", [status(job_id, "running"), status(job_id, "succeeded")])
+    assert_each_ran_once(table, [before, during])
+    assert "partition_handed_over" in leaving.output()
+    assert '"error"' not in leaving.output()
+
+
+def test_processes_that_stop_together_do_not_wait_for_each_other(deploy):
+    table = deploy(CONFIG)
+    processes = table.start("table", "table")
+    for process in processes:
+        process.send(signal.SIGTERM)
+    assert [process.reap(30) for process in processes] == [0, 0]
+    assert "handover_timed_out" not in table.logs()
+
+
+def owned_partitions(process):
+    lines = [line for line in process.output().splitlines() if "partitions_assigned" in line]
+    return json.loads(lines[-1])["partitions"] if lines else []
