@@ -80,7 +80,7 @@ def check(evidence: Evidence) -> list[Violation]:
         checks = {"P2": _p2, "P3": _p3, "P4": _p4, "P5": _p5, "P6": _p6}
         found += [Violation(name, job.id, what) for name, p in checks.items() for what in p(job)]
         found += [Violation("P7", job.id, what) for what in _p7(job, evidence)]
-    return found + list(_index(jobs, evidence)) + list(_library(jobs, evidence))
+    return [*found, *_index(jobs, evidence), *_library(jobs, evidence), *_webhooks(evidence)]
 
 
 def _jobs(evidence: Evidence) -> dict[str, _Job]:
@@ -253,6 +253,17 @@ def _library(jobs: dict[str, _Job], evidence: Evidence) -> Iterator[Violation]:
         for key in latest.keys() | shown.keys():
             if shown.get(key) != latest.get(key, (0, None))[1]:
                 yield Violation(name, key, f"shows {shown.get(key)}, and not {latest.get(key)}")
+
+
+def _webhooks(evidence: Evidence) -> Iterator[Violation]:
+    """Each transition arrives as it is in the log, at least once."""
+    moves = (record.value for record in evidence.events["transitions"])
+    logged = {(m["job_id"], m["number"]): m for m in moves if m["workflow"] in evidence.hooked}
+    for told in evidence.webhooks:
+        if told != logged.get((told["job_id"], told["number"])):
+            yield Violation("webhooks", told["job_id"], "told of a move that is not in the log")
+    for job_id, number in logged.keys() - {(m["job_id"], m["number"]) for m in evidence.webhooks}:
+        yield Violation("webhooks", job_id, f"never told of transition {number}")
 
 
 def _millis(text: str) -> int:

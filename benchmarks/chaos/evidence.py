@@ -40,6 +40,10 @@ class Evidence:
     indexed_assets: dict[str, Any] = field(default_factory=dict)
     provider_submits: dict[str, int] = field(default_factory=dict)
     provider_still_running: set[str] = field(default_factory=set)
+    hooked: list[str] = field(default_factory=list)
+    """The workflows whose transitions a webhook receiver was to be told of."""
+    webhooks: list[Any] = field(default_factory=list)
+    """The transitions that it acknowledged."""
 
 
 async def read_topics(evidence: Evidence, servers: str, prefix: str, partitions: int) -> None:

@@ -24,9 +24,7 @@ KINDS = {
 }
 """With each one's share of a long run."""
 
-_STILL_AT_WORK_SECONDS = 0.5
-"""A table that is told to stop may yet start a job uploaded this soon afterwards."""
-_ROLE_WEIGHTS = {"table": 10, "worker": 3, "providers": 3, "index": 2, "library": 2}
+_ROLE_WEIGHTS = {"table": 10, "worker": 3, "providers": 3, "index": 2, "library": 2, "webhooks": 2}
 
 
 class Faults:
@@ -36,7 +34,7 @@ class Faults:
         self._traffic = traffic
         self._dice = random.Random(f"faults {seed}")
         self.takeovers: defaultdict[str, list[float]] = defaultdict(list)
-        """Seconds from a table's end until every partition had started a job uploaded since."""
+        """By signal, the longest that a job waited for its start while a table was replaced."""
 
     def draw(self, count: int) -> list[tuple[str, str]]:
         """Kinds of fault in their shares, each with a role, which some kinds ignore."""
@@ -67,12 +65,12 @@ class Faults:
         return victim
 
     async def _end(self, role: str, how: signal.Signals) -> None:
-        victim, struck = self._victim(role), time.time()
+        victim, self._traffic.longest_wait = self._victim(role), 0
         victim.send(how)
-        if role == "table":
-            await self._flowing_since(struck + _STILL_AT_WORK_SECONDS)
-            self.takeovers[how.name].append(time.time() - struck)
         await asyncio.to_thread(victim.reap, 30)
+        if role == "table":
+            await self._flowing_since(time.time())
+            self.takeovers[how.name].append(self._traffic.longest_wait)
 
     async def _kill(self, role: str) -> None:
         await self._end(role, signal.SIGKILL)

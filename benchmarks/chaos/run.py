@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import itertools
 import re
 import shutil
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
+from http import HTTPStatus
 
 import httpx
 
@@ -20,10 +22,24 @@ from benchmarks.chaos.traffic import Traffic
 from streams.ports import LOOPBACK
 from tests.providers.stand_ins import Replicate
 from tests.support import Deployment
+from tests.webhooks.receiver import SECRET, Receiver
 
 PARTITIONS = 4
-EVERY_ROLE_TWICE = ("table", "worker", "providers", "library", "index", "slo", "api") * 2
+EVERY_ROLE_TWICE = (
+    "table",
+    "worker",
+    "providers",
+    "library",
+    "index",
+    "slo",
+    "webhooks",
+    "api",
+) * 2
 
+HOOKED = ["landing_page", "generated", "gated"]
+
+_HOOK = "receiver"
+_TAKEN = HTTPStatus.NO_CONTENT
 _FAULT_SECONDS = 180
 _SETTLE_SECONDS = 600
 _QUIET_SECONDS = 3
@@ -66,7 +82,13 @@ async def chaos(
         provider = running.enter_context(Replicate(mix.video, script_for=mix.provider_script))
         studio = provider.settings(poll_interval_seconds=1)
         deployment.configure({"workflows": WORKFLOWS, "providers": {"studio": studio}})
-        env = provider.env | {"ONETAKE_KAFKA__BOOTSTRAP_SERVERS": cluster.proxied}
+        receiver = running.enter_context(Receiver())
+        hook = receiver.endpoint(_HOOK, workflows=HOOKED, retry_seconds=1, max_retry_seconds=3)
+        deployment.configure({"webhooks": {_HOOK: hook}})
+        env = provider.env | {
+            "ONETAKE_KAFKA__BOOTSTRAP_SERVERS": cluster.proxied,
+            "HOOK_SECRET": SECRET,
+        }
         fleet = Fleet(deployment, plan.module, env)
         running.push_async_callback(fleet.aclose)
         running.push(lambda kind, *_: _keep_logs(fleet, say) if kind else None)
@@ -78,7 +100,9 @@ async def chaos(
         faults = Faults(cluster, fleet, traffic, plan.seed)
         async with asyncio.TaskGroup() as group:
             playing = group.create_task(traffic.run())
+            refusing = group.create_task(_refuse_at_times(receiver))
             await _strike_all(plan, traffic, faults, say)
+            refusing.cancel()
             await asyncio.wait_for(_settle(fleet, traffic), _SETTLE_SECONDS)
             playing.cancel()
 
@@ -86,6 +110,9 @@ async def chaos(
         await read_topics(evidence, cluster.direct, kafka.topic_prefix, PARTITIONS)
         if "index" in plan.roles:
             read_index(evidence, data / "index.sqlite")
+        if "webhooks" in plan.roles:
+            taken = (call.verified()["data"] for call in receiver.calls if call.answer == _TAKEN)
+            evidence.hooked, evidence.webhooks = HOOKED, list(taken)
         evidence.provider_submits = {tag: len(works) for tag, works in provider.by_tag.items()}
         evidence.provider_still_running = {work.tag for work in provider.running()}
         yield Outcome(evidence, dict(faults.takeovers), list(fleet.crashes))
@@ -109,9 +136,22 @@ async def _strike_all(
     await faults.brokers_up()
 
 
+async def _refuse_at_times(receiver: Receiver) -> None:
+    """So that faults find deliveries waiting."""
+    try:
+        for answer in itertools.cycle((_TAKEN, _TAKEN, HTTPStatus.SERVICE_UNAVAILABLE)):
+            receiver.answers[_HOOK] = answer
+            await asyncio.sleep(4)
+    finally:
+        receiver.answers.clear()
+
+
 async def _settle(fleet: Fleet, traffic: Traffic) -> None:
     """Until no job is open, no role lags, and that has been so for a while."""
-    busy = re.compile(r"^onetake_(?:jobs|role_lag_records)\b\S* (?!0\.0$)", re.MULTILINE)
+    busy = re.compile(
+        r"^onetake_(?:jobs|role_lag_records|webhook_backlog|webhook_pending)\b\S* (?!0\.0$)",
+        re.MULTILINE,
+    )
     quiet_since = time.monotonic()
     async with httpx.AsyncClient(trust_env=False, timeout=30) as http:
         while time.monotonic() - quiet_since < _QUIET_SECONDS:

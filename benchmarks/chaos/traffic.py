@@ -33,6 +33,8 @@ class Traffic:
         self.unsent = 0
         self.started_at: dict[int, float] = {}
         """By partition, when the upload behind its latest start command reached Kafka."""
+        self.longest_wait = 0.0
+        """Seconds from an upload to its start command, since someone last set this to zero."""
 
     async def run(self) -> None:
         kafka = self._kafka
@@ -101,6 +103,7 @@ class Traffic:
             script.on_start = script.around_deadline = []
             uploaded_at = int(command["output_prefix"].split("/")[-3].rpartition("_")[2]) / 1000
             self.started_at[partition] = max(uploaded_at, self.started_at.get(partition, 0))
+            self.longest_wait = max(self.longest_wait, time.time() - uploaded_at)
         elif script.ignores_cancels:
             script.ignores_cancels -= 1
         else:

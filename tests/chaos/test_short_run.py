@@ -30,7 +30,7 @@ PLAN = Plan(
     ],
     built_in_every=60,
     long_deadline=15,
-    roles=("table", "table", "worker", "providers", "library", "index"),
+    roles=("table", "table", "worker", "providers", "library", "index", "webhooks"),
     config={"kafka": {"session_timeout_seconds": 3}},
 )
 
@@ -130,6 +130,8 @@ FORGERIES = {
     "P8 swallowed": lambda seen: drop(seen, "rejections", reason="malformed"),
     "index behind": lambda seen: seen.indexed_jobs.pop(succeeded(seen)),
     "library wrong": point_elsewhere,
+    "webhooks lost": lambda seen: seen.webhooks.clear(),
+    "webhooks invented": lambda seen: seen.webhooks[0].update(to="failed"),
 }
 
 
