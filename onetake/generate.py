@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from prometheus_client import CollectorRegistry
-from pydantic import BaseModel
-from pydantic.json_schema import JsonSchemaMode, models_json_schema
+from pydantic import TypeAdapter
+from pydantic.json_schema import JsonSchemaMode
 
 import schemas
 from onetake.api.app import build_app
@@ -27,7 +27,7 @@ _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
 class _Channel(NamedTuple):
     read_by_us: bool
-    messages: dict[str, type[BaseModel]]
+    messages: dict[str, type]
 
     @property
     def mode(self) -> JsonSchemaMode:
@@ -47,7 +47,7 @@ _CHANNELS = {
     ),
     Topic.REJECTIONS: _Channel(False, {"rejection": emissions.Rejection}),
 }
-_DOCUMENTS: dict[str, tuple[type[BaseModel], JsonSchemaMode]] = {
+_DOCUMENTS: dict[str, tuple[type, JsonSchemaMode]] = {
     "job": (JobView, "serialization"),
     "capabilities": (Capabilities, "serialization"),
     "policy": (Policy, "validation"),
@@ -67,7 +67,7 @@ _HEADERS = {
 def generated_files() -> dict[str, str]:
     """The text of each, by name."""
     documents = {
-        f"{name}.schema.json": {"$schema": _DIALECT, **model.model_json_schema(mode=mode)}
+        f"{name}.schema.json": {"$schema": _DIALECT, **TypeAdapter(model).json_schema(mode=mode)}
         for name, (model, mode) in (_MESSAGES | _DOCUMENTS).items()
     }
     documents["asyncapi.json"] = _asyncapi()
@@ -76,8 +76,9 @@ def generated_files() -> dict[str, str]:
 
 
 def _asyncapi() -> dict[str, Any]:
-    payloads, definitions = models_json_schema(
-        list(_MESSAGES.values()), ref_template="#/components/schemas/{model}"
+    payloads, definitions = TypeAdapter.json_schemas(
+        [(model, mode, TypeAdapter(model)) for model, mode in _MESSAGES.values()],
+        ref_template="#/components/schemas/{model}",
     )
     key = {"type": "string", "description": "The job_id."}
     channels = {

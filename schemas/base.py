@@ -2,6 +2,7 @@
 
 import hashlib
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -43,6 +44,7 @@ def to_millis(seconds: float) -> Millis:
     return round(seconds * 1000)
 
 
+@lru_cache(maxsize=64)  # The records of a producer's batch share one time.
 def to_datetime(at: Millis) -> datetime:
     return datetime.fromtimestamp(at / 1000, UTC)
 

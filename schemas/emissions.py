@@ -1,10 +1,15 @@
-"""What the job table writes: commands, transitions, deadline events and rejections."""
+"""What the job table writes: commands, transitions, deadline events and rejections.
 
+The two that every job emits are dataclasses, which take half the time to make and write. pydantic
+checks them when they are read.
+"""
+
+from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum, auto
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, TypeAdapter
+from pydantic import ConfigDict, Field, TypeAdapter, with_config
 
 from schemas.base import Contract, FormatVersion, Millis
 from schemas.events import Output
@@ -13,7 +18,9 @@ from schemas.plans import Plan
 from schemas.states import State
 
 
-class StartCommand(Contract):
+@with_config(Contract.model_config)
+@dataclass(slots=True, kw_only=True)
+class StartCommand:
     """Asks an executor to do the work. Sent once per attempt."""
 
     type: Literal["start"] = "start"
@@ -26,8 +33,10 @@ class StartCommand(Contract):
     operation: str | None
     options: dict[str, Any]
     capability_version: str
-    plan: Plan | None = Field(description="Null for an operation of the user's own.")
-    output_prefix: str = Field(description="Where in storage this attempt's outputs belong.")
+    plan: Annotated[Plan | None, Field(description="Null for an operation of the user's own.")]
+    output_prefix: Annotated[
+        str, Field(description="Where in storage this attempt's outputs belong.")
+    ]
 
 
 class CancelCommand(Contract):
@@ -39,26 +48,36 @@ class CancelCommand(Contract):
     remote_id: str | None = None
 
 
-class Transition(Contract):
+@with_config(Contract.model_config | ConfigDict(serialize_by_alias=True))
+@dataclass(slots=True, kw_only=True)
+class Transition:
     """A job moved. A `read_committed` reader sees each move once."""
 
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
-
     job_id: str
-    number: int = Field(description="Counts the job's transitions from 1.")
-    from_: State | None = Field(validation_alias="from", serialization_alias="from")
+    number: Annotated[int, Field(description="Counts the job's transitions from 1.")]
+    from_: Annotated[State | None, Field(alias="from")]
     to: State
     code: str | None
     at: datetime
-    seconds_in_state: float = Field(description="Time held for an off-peak window is left out.")
+    seconds_in_state: Annotated[
+        float, Field(description="Time held for an off-peak window is left out.")
+    ]
     seconds_since_upload: float
-    workflow: str = Field(description="`unknown` if the upload named one that is not configured.")
+    workflow: Annotated[
+        str, Field(description="`unknown` if the upload named one that is not configured.")
+    ]
     account: str | None
     input_format: InputFormat
     trace_id: str
-    stalled: bool = Field(False, description="The job had stalled in the state that it left.")
-    overdue: bool = Field(False, description="Its deadline had passed without being enforced.")
-    seconds_to_queue: float | None = Field(None, description="From `submitted_at`, in number 1.")
+    stalled: Annotated[
+        bool, Field(description="The job had stalled in the state that it left.")
+    ] = False
+    overdue: Annotated[
+        bool, Field(description="Its deadline had passed without being enforced.")
+    ] = False
+    seconds_to_queue: Annotated[
+        float | None, Field(description="From `submitted_at`, in number 1.")
+    ] = None
 
 
 class DeadlineExpired(Contract):
@@ -144,5 +163,6 @@ Emission = (
 
 Command = Annotated[StartCommand | CancelCommand, Field(discriminator="type")]
 DeadlineEvent = Annotated[DeadlineExpired | Stalled, Field(discriminator="type")]
+TRANSITION = TypeAdapter(Transition)
 COMMAND: TypeAdapter[Command] = TypeAdapter(Command)
 DEADLINE_EVENT: TypeAdapter[DeadlineEvent] = TypeAdapter(DeadlineEvent)

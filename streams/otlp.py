@@ -9,6 +9,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Mapping
+from functools import lru_cache
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -20,6 +21,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON, Decision
 
 _LAST_FLUSH_SECONDS = 0.5
 _QUEUED_SPANS = 8192
+_REMEMBERED_TRACES = 20_000
 _BATCH_SPANS = 256
 _DELAY_MILLIS = 1000
 
@@ -75,14 +77,16 @@ class SpanExport:
         self._tracer = self._provider.get_tracer("onetake")
         self._room = int(os.environ.get("OTEL_BSP_MAX_QUEUE_SIZE") or _QUEUED_SPANS)
         self._delay = int(os.environ.get("OTEL_BSP_SCHEDULE_DELAY") or _DELAY_MILLIS) / 1000
+        self.is_sampled = lru_cache(_REMEMBERED_TRACES)(self._is_sampled)
         self.notes: deque[Note] = deque()
         self._leaving = threading.Event()
         self._sender = threading.Thread(target=self._keep_sending, daemon=True)
         self._sender.start()
 
-    def wants(self, traceparent: str) -> bool:
-        if len(self.notes) >= self._room:
-            return False
+    def has_room(self) -> bool:
+        return len(self.notes) < self._room
+
+    def _is_sampled(self, traceparent: str) -> bool:
         parent = _named_by(traceparent)
         decision = self._sampler.should_sample(_under(parent), parent.trace_id, "").decision
         return decision is Decision.RECORD_AND_SAMPLE

@@ -39,12 +39,12 @@ def _collector_is_named() -> bool:
 
 def exporting() -> bool:
     """Lets a hot path skip working out spans that would go nowhere."""
-    return _export is not None
+    return _export is not None and _export.has_room()
 
 
 def wanted(traceparent: str) -> bool:
     """Whether a span in this trace would be sent: the trace is sampled, and there is room."""
-    return _export is not None and _export.wants(traceparent)
+    return _export is not None and _export.has_room() and _export.is_sampled(traceparent)
 
 
 @contextmanager
@@ -78,5 +78,5 @@ def record_span(
     root: bool = False,
 ) -> None:
     """A span that is already over. With `root`, it is the very span that `traceparent` names."""
-    if _export and traceparent and _export.wants(traceparent):
+    if _export and traceparent and wanted(traceparent):
         _export.notes.append((name, traceparent, job_id, start_ns, end_ns, attributes, root))

@@ -1,8 +1,9 @@
 """Turns input records into events, and emissions into records."""
 
 from collections.abc import Callable
+from typing import get_args
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from processors.lifecycle.arrivals import Arrival, Origin, rejection
 from schemas.base import Contract, JobId
@@ -30,6 +31,8 @@ _READERS: dict[Topic, Callable[[bytes], Upload | Status | Cancel | Internal]] = 
     Topic.CANCELS: Cancel.__pydantic_validator__.validate_json,
     Topic.INTERNAL: INTERNAL.validate_json,
 }
+
+_WRITERS = {kind: TypeAdapter(kind).serializer.to_json for kind in get_args(Emission)}
 
 _TOPICS: dict[type[Emission], Topic] = {
     StartCommand: Topic.COMMANDS,
@@ -62,7 +65,7 @@ def read(record: Input, origin: Origin) -> Arrival | Rejection:
 def write(emission: Emission, traceparent: str | None, batch: Batch) -> None:
     if type(emission) is Duplicate:
         return
-    value = emission.__pydantic_serializer__.to_json(emission)
+    value = _WRITERS[type(emission)](emission)
     if type(emission) is Publication:
         key = asset_key(emission.account, emission.asset)
         batch.send(Topic.PUBLICATIONS, key, value, trace_headers(traceparent))

@@ -4,7 +4,7 @@ import structlog
 from pydantic import ValidationError
 
 from processors.slo.metrics import SloMetrics
-from schemas.emissions import DEADLINE_EVENT, DeadlineExpired, Transition
+from schemas.emissions import DEADLINE_EVENT, TRANSITION, DeadlineExpired
 from schemas.settings.root import Settings
 from schemas.topics import Topic
 from streams.derived.app import run_processor
@@ -30,7 +30,7 @@ class SloProcessor(Processor):
 
     def _count(self, topic: Topic, value: bytes) -> None:
         if topic is Topic.TRANSITIONS:
-            self._metrics.count_transition(Transition.model_validate_json(value))
+            self._metrics.count_transition(TRANSITION.validate_json(value))
         elif isinstance(event := DEADLINE_EVENT.validate_json(value), DeadlineExpired):
             self._metrics.count_expiry(event)
 

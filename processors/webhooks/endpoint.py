@@ -17,6 +17,7 @@ from standardwebhooks import Webhook
 from processors.webhooks.metrics import Result, WebhookMetrics
 from processors.webhooks.records import Delivery, message_id
 from schemas.base import to_millis
+from schemas.emissions import TRANSITION
 from schemas.settings.webhooks import WebhookSettings
 from streams.errors import SetupError
 from streams.tracing import span
@@ -67,7 +68,8 @@ class Endpoint:
 
     async def _post(self, delivery: Delivery) -> _Answer:
         moved = delivery.transition
-        body = to_json({"type": f"job.{moved.to}", "timestamp": moved.at, "data": moved})
+        data = TRANSITION.dump_python(moved)
+        body = to_json({"type": f"job.{moved.to}", "timestamp": moved.at, "data": data})
         name, now = message_id(moved), datetime.now(UTC)
         headers = {
             "webhook-id": name,

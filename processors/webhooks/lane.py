@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from processors.webhooks.endpoint import Endpoint
 from processors.webhooks.records import Bookmark, Delivery, Row, row_key
 from processors.webhooks.replay import reading
-from schemas.emissions import Transition
+from schemas.emissions import TRANSITION
 from schemas.settings.kafka import KafkaSettings
 from schemas.topics import Topic
 from streams.derived.processor import Batch, Partition
@@ -98,7 +98,7 @@ class Lane:
 
     def _delivery(self, record: ConsumerRecord) -> Delivery | None:
         try:
-            transition = Transition.model_validate_json(record.value or b"")
+            transition = TRANSITION.validate_json(record.value or b"")
         except ValidationError:
             log.warning("transition_unreadable", partition=record.partition, at=record.offset)
             return None

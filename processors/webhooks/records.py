@@ -11,10 +11,12 @@ from pydantic import Field, PlainSerializer, TypeAdapter
 from pydantic_core import to_json
 
 from schemas.base import Contract, FormatVersion, Millis, to_millis
-from schemas.emissions import Transition
+from schemas.emissions import TRANSITION, Transition
 
 # Rows are written without their nulls, but a transition cannot be read without its own.
-_WithItsNulls = Annotated[Transition, PlainSerializer(lambda each: each.model_dump(mode="json"))]
+_WithItsNulls = Annotated[
+    Transition, PlainSerializer(lambda each: TRANSITION.dump_python(each, mode="json"))
+]
 
 
 class Bookmark(Contract):

@@ -4,7 +4,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from processors.slo.metrics import SloMetrics
-from schemas.emissions import DeadlineExpired, Transition
+from schemas.emissions import TRANSITION, DeadlineExpired, Transition
 from schemas.settings.root import Settings
 from tests.support import wait_for
 
@@ -27,7 +27,7 @@ def move(to, code=None, *, left="running", seconds=3, **more):
         "input_format": "mov",
         "trace_id": "a" * 32,
     }
-    return Transition.model_validate(fields | more)
+    return TRANSITION.validate_python(fields | more)
 
 
 def expiry(enforced):
@@ -112,13 +112,13 @@ def test_the_role_starts_at_zero_skips_rubbish_and_resumes_where_it_stopped(depl
     slo = deployment.start("slo")
     assert 'onetake_jobs_ended_total{outcome="failed",workflow="landing_page"} 0.0' in slo.metrics()
 
-    failure = move("failed", "worker_lost").model_dump_json()
+    failure = TRANSITION.dump_json(move("failed", "worker_lost"))
     deployment.publish_many("transitions", [b"{", None, failure], key="a")
     deployment.publish("deadlines", expiry(False))
     wait_for(lambda: slo.metric("onetake_slo_jobs_total", result="missed") == 2, "two misses")
 
     slo.stop()
-    deployment.publish("transitions", move("succeeded").model_dump_json(), key="a")
+    deployment.publish("transitions", TRANSITION.dump_json(move("succeeded")), key="a")
     slo = deployment.start("slo")
     wait_for(lambda: slo.metric("onetake_slo_jobs_total", result="met"), "the success")
     assert slo.metric("onetake_jobs_ended_total") == 1

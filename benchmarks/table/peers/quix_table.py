@@ -7,14 +7,16 @@ timers and keeps no metrics.
 
 import gc
 import sys
+from typing import get_args
 
+from pydantic import TypeAdapter
 from quixstreams import Application, State
 
 from benchmarks.workload import CONFIG
 from processors.lifecycle.arrivals import Arrival
 from processors.lifecycle.decide import decide
 from schemas.catalog import Catalog
-from schemas.emissions import Transition
+from schemas.emissions import Emission, Transition
 from schemas.events import Cancel, Status, Upload
 from schemas.rows import dump_row, load_row
 from schemas.settings.root import Settings
@@ -24,6 +26,7 @@ READERS = {
     b"status": Status.__pydantic_validator__.validate_json,
     b"cancels": Cancel.__pydantic_validator__.validate_json,
 }
+WRITERS = {kind: TypeAdapter(kind).serializer.to_json for kind in get_args(Emission)}
 
 
 def main(servers: str, prefix: str, commit_seconds: str, folder: str) -> None:
@@ -39,7 +42,9 @@ def main(servers: str, prefix: str, commit_seconds: str, folder: str) -> None:
         commit_interval=float(commit_seconds),
         consumer_poll_timeout=float(commit_seconds),
         state_dir=folder,
-        producer_extra_config={"linger.ms": 5, "retry.backoff.ms": 5},
+        # A commit flushes at once, so a long linger adds no delay and makes fewer requests.
+        producer_extra_config={"linger.ms": 100, "retry.backoff.ms": 5},
+        consumer_extra_config={"fetch.queue.backoff.ms": 10},
         loglevel="WARNING",
     )
     raw = {"value_serializer": "bytes", "value_deserializer": "bytes"}
@@ -60,7 +65,7 @@ def main(servers: str, prefix: str, commit_seconds: str, folder: str) -> None:
             state.set_bytes("row", dump_row(decided))
         for emission, traceparent in emitted:
             topic = transitions if type(emission) is Transition else commands
-            written = emission.__pydantic_serializer__.to_json(emission)
+            written = WRITERS[type(emission)](emission)
             produce(topic.name, written, key, headers=[("traceparent", traceparent)])
 
     app.dataframe(events).update(apply, stateful=True, metadata=True)
