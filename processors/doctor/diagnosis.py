@@ -109,8 +109,10 @@ def _evidence(
             f"95% of successes took at most {examination.success_p95:.1f} s, "
             f"which is {side} the target ({target})."
         )
-    else:
+    elif troubled:
         yield "No job succeeded in time."
+    else:
+        yield "No job has succeeded yet, and none is in trouble."
 
 
 def _detail(

@@ -58,6 +58,7 @@ SCENES = {
     "the usual few bad files": ([*QUICK, broken("not_media")], "healthy", "not_media (1)"),
     "cancels on request": (QUICK + [job((9, "cancel"))] * 9, "healthy", "within the target"),
     "four jobs": ([hung()] * 4, "too_little_data", "No job succeeded"),
+    "all still waiting": ([job(at=NOW - 1)] * 9, "too_little_data", "none is in trouble"),
     "two in trouble": (QUICK + [hung()] * 2, "too_little_data", "2 of 2"),
     "successes come close to the deadline": (
         [done(500)] * 9 + [hung()] * 3,
