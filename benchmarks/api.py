@@ -7,13 +7,16 @@ import os
 import resource
 import statistics
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 
+import httpx
 import psutil
 
 from processors.index.database import database_url, open_database
 from processors.index.writer import Writer
 from schemas.job import Cancellation
+from schemas.settings.root import Settings
 from schemas.states import CancelState
 from schemas.topics import Topic
 from streams.derived.processor import Batch, Bounds, Partition
@@ -31,11 +34,11 @@ STATE = Partition(Topic.STATE, 0)
 FIRST_UPLOAD = int(time.time() * 1000) - 86_400_000
 
 
-def job_id(number):
+def job_id(number: int) -> str:
     return hashlib.blake2b(b"%d" % number, digest_size=16).hexdigest()
 
 
-def made_up_job(number):
+def made_up_job(number: int) -> tuple[str, bytes]:
     """Of every hundred, most have succeeded. Those in trouble are few and old, so hard to find."""
     kind, troubled = number % 100, number < SMALL
     fields = {"state": {0: "queued", 1: "running", 2: "failed"}.get(kind, "succeeded")}
@@ -56,7 +59,7 @@ def made_up_job(number):
     )
 
 
-def fill(settings, jobs):
+def fill(settings: Settings, jobs: int) -> None:
     """Through the index's own writer. Kafka is left out, as only reading is measured."""
     engine = open_database(database_url(settings), writer=True)
     writer = Writer(engine, settings)
@@ -88,7 +91,7 @@ LISTINGS = {
 }
 
 
-def measure_listing(broker, jobs, new_database):
+def measure_listing(broker: str, jobs: int, new_database: Callable[[], dict[str, str]]) -> None:
     with ExitStack() as running:
         clients = []
         for size in (SMALL, jobs):
@@ -107,7 +110,7 @@ def measure_listing(broker, jobs, new_database):
         print(f"(target {LISTING_TARGET})")
 
 
-def time_page(client, params):
+def time_page(client: httpx.Client, params: dict[str, object]) -> float:
     began = time.perf_counter()
     response = client.get("/v1/jobs", params=params)
     took = time.perf_counter() - began
@@ -116,7 +119,7 @@ def time_page(client, params):
     return took
 
 
-async def follow(port, token, job, opened):
+async def follow(port: int, token: str, job: str, opened: asyncio.Queue[str]) -> float:
     """When the job's ending came."""
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
     request = f"GET /v1/jobs/{job}/events HTTP/1.1\r\nHost: api\r\nAuthorization: Bearer {token}"
@@ -128,7 +131,7 @@ async def follow(port, token, job, opened):
     return time.perf_counter()
 
 
-async def measure_streams(broker, count):
+async def measure_streams(broker: str, count: int) -> None:
     with serving(broker) as deployment:
         token, jobs = issue(deployment, "school")["token"], list(map(job_id, range(count)))
         uploads = [{"job_id": job, "workflow": "tracked", "account": "school"} for job in jobs]
@@ -150,7 +153,7 @@ async def measure_streams(broker, count):
             held = deployment.metric("api", "onetake_api_event_streams")
             memory = api.memory_info().rss - memory
 
-            async def end(chosen):
+            async def end(chosen: slice) -> float:
                 began = time.perf_counter()
                 statuses = [{"job_id": job, "state": "succeeded"} for job in jobs[chosen]]
                 await asyncio.to_thread(deployment.publish_many, "status", statuses)
@@ -164,7 +167,7 @@ async def measure_streams(broker, count):
     )
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--postgres", action="store_true", help="list from PostgreSQL")

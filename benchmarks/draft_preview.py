@@ -12,10 +12,12 @@ import sys
 import time
 from datetime import datetime
 from itertools import pairwise
+from pathlib import Path
 
+import httpx
 from PIL import ImageChops
 
-from schemas.plans import make_plan
+from schemas.plans import Plan, make_plan
 from tests.support import Deployment
 from tests.support.brokers import temporary_broker
 from tests.support.clips import clip, noise
@@ -38,20 +40,20 @@ with open(sys.argv[1], "rb") as source, tempfile.TemporaryDirectory() as folder:
 """
 
 
-def make_clip(path, seconds):
+def make_clip(path: Path, seconds: int) -> Path:
     size = (1920, 1080)
     scene = noise((96, 54)).resize(size)
     views = [ImageChops.offset(scene, 40 * n, 0) for n in range(seconds)]
     return clip(path, seconds, size, paint=lambda at: views[int(at)], options={"g": "50"})
 
 
-def bare_seconds(path, plan):
+def bare_seconds(path: Path, plan: Plan) -> float:
     began = time.perf_counter()
     subprocess.run([sys.executable, "-c", BARE_RENDER, path, plan.model_dump_json()], check=True)
     return time.perf_counter() - began
 
 
-def step_seconds(api, source, key):
+def step_seconds(api: httpx.Client, source: str, key: str) -> list[float]:
     began = time.time()
     body = {"workflow": "draft_preview", "source": source}
     job = (
@@ -67,7 +69,7 @@ def step_seconds(api, source, key):
     return [later - earlier for earlier, later in pairwise([began, *entered, seen])]
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
     seconds, runs = (4, 5) if parser.parse_args().quick else (30, 25)

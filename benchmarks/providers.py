@@ -9,10 +9,12 @@ import bisect
 import logging
 import statistics
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import psutil
 
+from streams.broker.node import Broker
 from tests.providers.stage import Rows
 from tests.providers.stand_ins import Replicate, Script
 from tests.support import Deployment, wait_for
@@ -36,7 +38,7 @@ SCENARIOS = (
 )
 
 
-def uploads(scenario, stand_in, jobs):
+def uploads(scenario: Scenario, stand_in: Replicate, jobs: int) -> Iterator[dict[str, object]]:
     """Deadlines begin once every job should have started, and fall at half the budget."""
     rate = scenario.calls_per_second / 2
     first = 15 + (1.8 * jobs / rate if scenario.dispatch else 0)
@@ -51,7 +53,7 @@ def uploads(scenario, stand_in, jobs):
         yield upload
 
 
-def config(scenario, stand_in):
+def config(scenario: Scenario, stand_in: Replicate) -> dict[str, object]:
     rate = scenario.calls_per_second
     provider = stand_in.settings(
         poll_interval_seconds=2, calls_per_second=rate, submits_per_second=rate / 2
@@ -66,7 +68,7 @@ def config(scenario, stand_in):
     return {"providers": {"studio": provider}, "workflows": {"made": workflow}}
 
 
-def measure(broker, scenario, jobs):
+def measure(broker: Broker, scenario: Scenario, jobs: int) -> None:
     with (
         Replicate(script_for=lambda _: Script(["running"])) as stand_in,
         Deployment(broker, config(scenario, stand_in), partitions=4, env=stand_in.env) as deployed,
@@ -79,11 +81,11 @@ def measure(broker, scenario, jobs):
         began, cpu_before = time.time(), sum(process.cpu_times()[:2])
         deployed.publish_many("uploads", sent)
 
-        def confirmed(job_id):
+        def confirmed(job_id: str) -> bool:
             cancellation = job_id in rows and rows[job_id].cancellation
-            return cancellation and cancellation.state == "confirmed"
+            return bool(cancellation) and cancellation.state == "confirmed"
 
-        def finished():
+        def finished() -> bool:
             sizes.append(process.memory_info().rss)
             return all(map(confirmed, reversed(expiring)))
 
@@ -106,7 +108,9 @@ def measure(broker, scenario, jobs):
     print(f"  CPU: {cpu:.0%} of one core")
 
 
-def report(scenario, at_once, late, busiest, megabytes):
+def report(
+    scenario: Scenario, at_once: int, late: list[float], busiest: float, megabytes: float
+) -> None:
     budget, p99 = (
         scenario.calls_per_second,
         statistics.quantiles(late, n=100, method="inclusive")[98],
@@ -128,7 +132,7 @@ def report(scenario, at_once, late, busiest, megabytes):
     )
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="500 jobs")
     jobs = 500 if parser.parse_args().quick else 5000

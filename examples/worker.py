@@ -5,21 +5,22 @@ import asyncio
 import contextlib
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 
 EXECUTOR = "external:example"
 running = {}  # By job_id: its task, and the partition that its start came from.
 
 
-async def work(start):
+async def work(start: dict) -> None:
     """Yours goes here. It must be safe to cancel, and leave a result only once that is whole."""
     await asyncio.sleep(start["options"].get("seconds", 1))
     Path(f"{start['job_id']}.result").write_text(f"made from {start['source']}\n")
 
 
-async def obey(command, earlier, report):
+async def obey(command: dict, earlier: asyncio.Task | None, report: Callable) -> None:
     finished = Path(f"{command['job_id']}.result").exists
     if earlier:  # The work must have stopped before we say that it has.
         earlier.cancel()
@@ -31,14 +32,14 @@ async def obey(command, earlier, report):
     await report(command, "succeeded" if finished() else otherwise)
 
 
-def take(command, partition, report):
+def take(command: dict, partition: TopicPartition, report: Callable) -> None:
     task, _ = running.get(command["job_id"], (None, None))
     already_running = command["type"] == "start" and task and not task.done()
     if command["executor"] == EXECUTOR and not already_running:
         running[command["job_id"]] = asyncio.create_task(obey(command, task, report)), partition
 
 
-async def main(servers, prefix="video"):
+async def main(servers: str, prefix: str = "video") -> None:
     producer = AIOKafkaProducer(bootstrap_servers=servers, enable_idempotence=True)
     consumer = AIOKafkaConsumer(
         f"{prefix}.commands",
@@ -49,7 +50,7 @@ async def main(servers, prefix="video"):
         enable_auto_commit=False,
     )
 
-    async def report(command, state):
+    async def report(command: dict, state: str) -> None:
         status = json.dumps({"job_id": command["job_id"], "state": state}).encode()
         await producer.send_and_wait(f"{prefix}.status", status, key=command["job_id"].encode())
 

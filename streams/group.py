@@ -63,7 +63,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         topics: Sequence[Topic],
         role: Role,
         handover_seconds: float = 0,
-    ):
+    ) -> None:
         self._handover_seconds = handover_seconds
         self._kafka = kafka
         self._name = kafka.group(name)

@@ -7,10 +7,11 @@ import signal
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 import uvloop
 
-from benchmarks.table import scale, speed
+from benchmarks.table import scale, speed, takeovers
 from benchmarks.table.driver import driving
 from benchmarks.table.engines import ENGINES, KAFKA_STREAMS, ONETAKE, QUIX
 from benchmarks.table.followers import follower_seconds
@@ -49,7 +50,7 @@ async def throughput(broker: str, size: float) -> None:
 
 
 async def followers(broker: str, size: float) -> None:
-    jobs, rates = round(30_000 * size), defaultdict(list)
+    jobs, rates = round(60_000 * size), defaultdict(list)
     for _ in range(RUNS):
         async with driving(broker) as driver:
             rates["table"].append(await speed.drain(driver, ONETAKE, "drain", jobs))
@@ -66,12 +67,21 @@ async def takeover(broker: str, size: float) -> None:
     async with driving(broker) as driver:
         driver.deployment.start("table")
         await scale.open_jobs(driver, "open", round(100_000 * size))
+        joins = []
         for how, most in ((signal.SIGKILL, 15), (signal.SIGTERM, 3)):
-            runs = [await scale.takeover_seconds(driver, how, f"{how}-{n}") for n in range(RUNS)]
+            runs = []
+            for n in range(RUNS):
+                joins.append(await takeovers.longest_wait(driver, f"join{how}-{n}", takeovers.join))
+                runs.append(
+                    await takeovers.longest_wait(driver, f"{how}-{n}", partial(takeovers.end, how))
+                )
             verdict(f"Takeover after {how.name}", figure(how.name, runs, "s"), most=most)
+        figure("A process joins", joins, "s")
 
 
 async def latency(broker: str, size: float) -> None:
+    # Java takes thousands of transactions to compile the broker's code for them.
+    await speed.latencies(broker, ONETAKE, max(3, 10 * size), RUNS)
     found = {}
     for engine in ENGINES:
         runs = await speed.latencies(broker, engine, max(3, 10 * size), RUNS)

@@ -84,17 +84,17 @@ class Driver:
                 for records in (await reader.getmany(timeout_ms=20)).values():
                     yield records
 
-    async def checked_span(self, jobs: int, since: dict[TopicPartition, int]) -> tuple[int, int]:
-        """When the first and the last transition were written. Raises unless every job is right."""
+    async def checked_times(self, jobs: int, since: dict[TopicPartition, int]) -> list[int]:
+        """When each transition was written, in order. Raises unless every job is right."""
         await self.until_written(jobs * len(HISTORY), since)
         histories, times = defaultdict(list), []
         async for records in self.read("transitions", since):
-            times += [records[0].timestamp, records[-1].timestamp]
             for record in records:
+                times.append(record.timestamp)
                 histories[record.key].append(json.loads(record.value)["to"])
         if (right := sum(history == HISTORY for history in histories.values())) != jobs:
             raise RuntimeError(f"Only {right} of {jobs} jobs have the right history")
-        return min(times), max(times)
+        return sorted(times)
 
 
 @contextlib.asynccontextmanager

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import signal
 import time
 from collections.abc import Callable
 from datetime import datetime
@@ -71,24 +70,6 @@ async def restore_seconds(driver: Driver, jobs: int) -> tuple[float, RoleProcess
     if (restored := table.metric("onetake_jobs")) != jobs:
         raise RuntimeError(f"Restored {restored} open jobs of {jobs}")
     return seconds, table
-
-
-async def takeover_seconds(driver: Driver, how: signal.Signals, run: str) -> float:
-    """From a signal to one of two processes until the other has taken a job in every partition."""
-    deployment = driver.deployment
-    (survivor,) = deployment.running("table")
-    victim = deployment.start("table")
-    await until(lambda: victim.metric("onetake_jobs") > 0)
-    probes = driver.pack(workload.upload(workload.job_id(run, n)) for n in range(40))
-    async with driver.reader("transitions", "latest") as reader:
-        began = time.monotonic()
-        victim.send(how)
-        await until(lambda: not victim.running)
-        await driver.send(probes)
-        for _ in range(40):
-            await asyncio.wait_for(reader.getone(), 120)
-    await until(lambda: survivor.answers("/ready"))
-    return time.monotonic() - began
 
 
 async def until(condition: Callable[[], bool]) -> None:

@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from bisect import bisect_right
 from pathlib import Path
 
 from benchmarks import workload
@@ -18,6 +19,10 @@ from streams.ports import LOOPBACK, free_port, is_free
 
 _LATENCY_RATE = 200
 _WARM_UP_JOBS = 4000
+_WARM_UP_RUNS = 2
+_DRAIN_COMMIT_SECONDS = 1
+_LATENCY_COMMIT_SECONDS = 0.01
+_FIRST_BATCH_MILLIS = 100
 
 
 async def preload(driver: Driver, run: str, jobs: int) -> None:
@@ -28,12 +33,15 @@ async def preload(driver: Driver, run: str, jobs: int) -> None:
 
 
 async def drain(driver: Driver, engine: Engine, run: str, jobs: int) -> float:
-    """Events a second through a backlog, from the first transition to the last."""
+    """Events a second through a backlog, from the first transitions to the last."""
     await preload(driver, run, jobs)
     since = await driver.ends("transitions")
-    engine.start(driver.deployment, 0.1)
-    first, last = await driver.checked_span(jobs, since)
-    return jobs * EVENTS_PER_JOB / (last - first) * 1000
+    engine.start(driver.deployment, _DRAIN_COMMIT_SECONDS)
+    times = await driver.checked_times(jobs, since)
+    # The first batch was worked on before any of it was written, so it must not count.
+    untimed = bisect_right(times, times[0] + _FIRST_BATCH_MILLIS)
+    events = jobs * EVENTS_PER_JOB * (1 - untimed / len(times))
+    return events / (times[-1] - times[untimed - 1]) * 1000
 
 
 async def live_rate(driver: Driver, run: str, jobs: int) -> float:
@@ -43,17 +51,18 @@ async def live_rate(driver: Driver, run: str, jobs: int) -> float:
     for wave in waves:
         sent_at.append(await driver.send(wave))
         await asyncio.sleep(0.002)
-    _, last = await driver.checked_span(jobs, since)
-    return jobs / (last - sent_at[0]) * 1000
+    times = await driver.checked_times(jobs, since)
+    return jobs / (times[-1] - sent_at[0]) * 1000
 
 
 async def latencies(broker: str, engine: Engine, seconds: float, runs: int) -> list[list[float]]:
     """For each run, milliseconds from sending an event to reading its transition."""
     async with driving(broker, one_topic=engine.one_topic) as driver:
-        engine.start(driver.deployment, 0.01)
+        engine.start(driver.deployment, _LATENCY_COMMIT_SECONDS)
         await live_rate(driver, "warm", _WARM_UP_JOBS)
         jobs = round(seconds * _LATENCY_RATE / EVENTS_PER_JOB)
-        return [await _paced(driver, f"run{number}", jobs) for number in range(runs)]
+        found = [await _paced(driver, f"run{n}", jobs) for n in range(_WARM_UP_RUNS + runs)]
+        return found[_WARM_UP_RUNS:]
 
 
 async def _paced(driver: Driver, run: str, jobs: int) -> list[float]:
@@ -77,7 +86,7 @@ async def _paced(driver: Driver, run: str, jobs: int) -> list[float]:
             record = await asyncio.wait_for(reader.getone(), 30)
             sent = sent_at[record.key, json.loads(record.value)["to"]]
             delays.append(1000 * (time.monotonic() - sent))
-    await driver.checked_span(jobs, since)
+    await driver.checked_times(jobs, since)
     return delays
 
 

@@ -58,13 +58,13 @@ public class StreamsTable extends ContextualProcessor<String, byte[], String, by
     settings.put("producer.retry.backoff.ms", 5);
     settings.put("default.key.serde", Serdes.StringSerde.class);
     settings.put("default.value.serde", Serdes.ByteArraySerde.class);
-    var store = Stores.inMemoryKeyValueStore("rows");
+    var rows = Stores.inMemoryKeyValueStore("rows");
+    var store = Stores.keyValueStoreBuilder(rows, Serdes.String(), Serdes.ByteArray());
     var topology =
         new Topology()
             .addSource("events", arguments[1] + ".uploads")
             .addProcessor("table", StreamsTable::new, "events")
-            .addStateStore(
-                Stores.keyValueStoreBuilder(store, Serdes.String(), Serdes.ByteArray()), "table")
+            .addStateStore(store.withCachingEnabled(), "table")
             .addSink("transitions", arguments[1] + ".transitions", "table");
     new KafkaStreams(topology, settings).start();
   }

@@ -1,0 +1,56 @@
+"""How long jobs wait while partitions move between two processes."""
+
+import asyncio
+import itertools
+import signal
+import time
+from collections.abc import Awaitable, Callable
+
+from benchmarks import workload
+from benchmarks.table.driver import Driver
+from benchmarks.table.scale import until
+from tests.support import Deployment
+
+_PROBES_A_SECOND = 40
+_AFTERWARDS_SECONDS = 1
+
+
+async def join(deployment: Deployment) -> None:
+    newcomer = deployment.launch("table")
+    await until(lambda: newcomer.answers("/ready") and newcomer.metric("onetake_jobs") > 0)
+
+
+async def end(how: signal.Signals, deployment: Deployment) -> None:
+    _, newest = deployment.running("table")
+    newest.send(how)
+    await until(lambda: not newest.running)
+
+
+async def longest_wait(
+    driver: Driver, run: str, change: Callable[[Deployment], Awaitable[None]]
+) -> float:
+    """Seconds from upload to transition, for the slowest of the jobs sent during a change."""
+    waiting: dict[bytes, float] = {}
+
+    async def probe() -> None:
+        for number in itertools.count():
+            _, key, _ = upload = workload.upload(workload.job_id(run, number))
+            waiting[key] = time.monotonic()
+            await driver.send(driver.pack([upload]))
+            if stop.is_set():
+                return
+            await asyncio.sleep(1 / _PROBES_A_SECOND)
+
+    async def disturb() -> None:
+        await change(driver.deployment)
+        await asyncio.sleep(_AFTERWARDS_SECONDS)
+        stop.set()
+
+    stop, longest = asyncio.Event(), 0.0
+    async with driver.reader("transitions", "latest") as reader, asyncio.TaskGroup() as group:
+        probing = group.create_task(probe())
+        group.create_task(disturb())
+        while waiting or not probing.done():
+            for records in (await reader.getmany(timeout_ms=100)).values():
+                longest = max(longest, *(time.monotonic() - waiting.pop(r.key) for r in records))
+    return longest

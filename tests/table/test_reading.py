@@ -1,0 +1,80 @@
+"""How an owner reads its inputs and its stored rows."""
+
+from aiokafka import TopicPartition
+
+from schemas.topics import Topic
+from streams.clients import new_consumer, started
+from streams.group import Duty
+from streams.table.inputs import Inputs
+from streams.table.logic import Batch, Table
+from streams.table.restore import CHECKPOINT_KEY, Checkpoint, Restore
+from streams.table.writer import commit, new_writer
+from tests.support import wait_for
+from tests.table.jobs import id_on, upload, wait_until_log_time
+
+
+async def test_small_batches_keep_the_order_of_the_log_and_exact_positions(deploy):
+    table = deploy()
+    kafka, sent = table.settings.kafka, []
+    for topic, count in [("status", 30), ("uploads", 3), ("status", 5), ("uploads", 25)] * 2:
+        values = [b"%d" % (len(sent) + n) for n in range(count)]
+        stored = table.publish_many(topic, values, key="job", partition=0)
+        wait_until_log_time(table, stored[-1].timestamp)
+        sent += values
+    partitions = {t: TopicPartition(kafka.topic(t), 0) for t in (Topic.UPLOADS, Topic.STATUS)}
+    async with started(new_consumer(kafka, max_partition_fetch_bytes=1), kafka) as consumer:
+        inputs, taken = Inputs(consumer, batch_size=7), []
+        await inputs.open(partitions, {}, await consumer.end_offsets(list(partitions.values())))
+        while len(taken) < len(sent):
+            batch = await inputs.take(100)
+            assert len(batch) <= 7
+            taken += batch
+            assert inputs.positions == {t: sum(r.topic is t for r in taken) for t in partitions}
+    assert [record.value for record in taken] == sent
+
+
+class Rows(dict, Table):
+    def restore(self, key, record):
+        self[key] = record.value
+
+    def apply(self, inputs, batch):
+        raise NotImplementedError
+
+
+async def test_a_restore_takes_in_what_the_old_owner_commits_until_it_is_fenced(deploy):
+    kafka, rows = deploy().settings.kafka, Rows()
+    state = TopicPartition(kafka.topic(Topic.STATE), 0)
+
+    async def store(count, value):
+        batch = Batch(Topic.STATE, partition=0, partitions=2, now=0)
+        for number in range(count):
+            batch.put(f"job-{number}", value)
+        checkpoint = Checkpoint(positions={Topic.UPLOADS: count})
+        batch.put(CHECKPOINT_KEY, checkpoint.model_dump_json().encode())
+        await commit(old_owner, kafka, batch)
+
+    async with (
+        started(new_writer(kafka, "table", 0), kafka) as old_owner,
+        started(new_consumer(kafka, fetch_max_wait_ms=20), kafka) as reader,
+    ):
+        await store(3000, b"before")
+        restore = Restore(reader, state, rows, Duty(0))
+        while not rows:
+            await restore.draw_near()
+        await store(2, b"meanwhile")
+        await restore.until(3001 + 1 + 3)  # The two batches, and the commit marker between them.
+    assert (len(rows), rows["job-1"], rows["job-2"]) == (3000, b"meanwhile", b"before")
+    assert restore.checkpoint.positions == {Topic.UPLOADS: 2}
+
+
+def test_the_position_of_an_input_that_changed_nothing_is_stored_too(table):
+    first = upload(id_on(0, "twice"))
+    table.publish("uploads", first)
+    table.expect("commands", job_id=first["job_id"])
+    again = table.publish("uploads", first)
+
+    def position():
+        stored = [r for r in table.records("state") if (r.partition, r.key) == (0, b"/checkpoint")]
+        return Checkpoint.model_validate_json(stored[-1].value).positions[Topic.UPLOADS]
+
+    wait_for(lambda: position() == again.offset + 1)
