@@ -80,7 +80,7 @@ class Held:
     verdict: Verdict | None = None
 
 
-@dataclass
+@dataclass(slots=True)
 class Job:
     """A dataclass, checked by pydantic as it is read, because the table copies one per event."""
 

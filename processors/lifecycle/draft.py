@@ -1,5 +1,8 @@
 """A job while a decision is being made, and the few ways in which it can change."""
 
+from dataclasses import fields
+from operator import attrgetter
+
 from processors.lifecycle.arrivals import Arrival, Decision, Emitted, rejection
 from schemas.base import OPERATOR, Millis, to_datetime
 from schemas.codes import Code
@@ -10,19 +13,21 @@ from schemas.states import TRANSITIONS, CancelState, State
 MAX_HISTORY = 24
 """Past this, only what can happen a fixed number of times is recorded."""
 
+_values_of = attrgetter(*(field.name for field in fields(Job)))
+
 
 class Draft:
     def __init__(self, job: Job, now: Millis) -> None:
         # Every field is immutable, so this is a full copy, and much cheaper than copy.copy.
-        self.job = object.__new__(Job)
-        self.job.__dict__ = job.__dict__.copy()
+        self._before = _values_of(job)
+        self.job = Job(*self._before)
         self.now = now
         self.emitted: list[Emitted] = []
         self._original = job
         self._traceparent = job.traceparent
 
     def decision(self) -> Decision:
-        unchanged = self.job.__dict__ == self._original.__dict__
+        unchanged = _values_of(self.job) == self._before
         return self._original if unchanged else self.job, self.emitted
 
     def follow(self, cause: Arrival | None) -> None:
