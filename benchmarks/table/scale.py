@@ -74,5 +74,5 @@ async def restore_seconds(driver: Driver, jobs: int) -> tuple[float, RoleProcess
 
 async def until(condition: Callable[[], bool]) -> None:
     async with asyncio.timeout(600):
-        while not condition():  # noqa: ASYNC110
+        while not await asyncio.to_thread(condition):  # noqa: ASYNC110
             await asyncio.sleep(0.05)

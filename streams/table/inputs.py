@@ -84,9 +84,8 @@ def _rerouted(record: ConsumerRecord) -> Input:
 
 
 class Inputs:
-    def __init__(self, consumer: AIOKafkaConsumer, batch_size: int) -> None:
+    def __init__(self, consumer: AIOKafkaConsumer) -> None:
         self._consumer = consumer
-        self._batch_size = batch_size
         # After 0.1 s aiokafka would go on fetching without a topic whose records we have yet to
         # collect. That topic would then fall behind the others unseen. There is no setting.
         consumer._fetcher._prefetch_backoff = _UNTIL_COLLECTED_SECONDS
@@ -119,16 +118,17 @@ class Inputs:
             self._consumer.seek(partition, position)
             self._sources[partition] = _Source(topic, partition, position, ends[partition])
 
-    async def take(self, wait_millis: int) -> list[Input]:
+    async def take(self, most: int, wait_millis: int) -> list[Input]:
         """The next inputs in order. Waits only if there are none."""
         until, sources = self._complete_until(), self._sources.values()
-        if (ready := sum(source.count_until(until) for source in sources)) < self._batch_size:
+        if (ready := sum(source.count_until(until) for source in sources)) < most:
             await self._fetch(0 if ready or self._recheck else wait_millis)
+            self._hold_back(most)
             until = self._complete_until()
         entries: list[_Entry] = []
         for source in sources:
-            entries += source.waiting[: min(source.count_until(until), self._batch_size)]
-        taken = sorted(entries, key=_TIME)[: self._batch_size]
+            entries += source.waiting[: min(source.count_until(until), most)]
+        taken = sorted(entries, key=_TIME)[:most]
         for source, count in Counter(map(itemgetter(1), taken)).items():
             del source.waiting[:count]
         return [entry[3] for entry in taken]
@@ -165,13 +165,12 @@ class Inputs:
             answer = consumer.last_poll_timestamp(partition)
             is_stale = source.paused_at_fetch is not None and source.paused_at_fetch == answer
             source.current_until = source.latest if is_stale else vouched.get(answer, math.inf)
-        self._hold_back()
 
-    def _hold_back(self) -> None:
+    def _hold_back(self, most: int) -> None:
         """Stop fetching a topic that is far ahead of the others, which bounds what waits here."""
         until = self._complete_until()
         for partition, source in self._sources.items():
-            if len(source.waiting) > self._batch_size and source.latest > until:
+            if len(source.waiting) > most and source.latest > until:
                 self._consumer.pause(partition)
                 source.paused_at_fetch = self._consumer.last_poll_timestamp(partition)
             else:

@@ -19,6 +19,7 @@ from streams.role import Role
 from streams.table.horizon import Horizon, Mark
 from streams.table.inputs import Inputs
 from streams.table.logic import Batch, Input, Layout, Table
+from streams.table.pace import Pace
 from streams.table.restore import CHECKPOINT_KEY, Checkpoint, Restore
 from streams.table.watermarks import Watermarks
 from streams.table.writer import commit, new_writer
@@ -27,9 +28,6 @@ _IDLE_MILLIS = 250
 _AWAITING_MARK_MILLIS = 4
 _RESTORE_FETCH_MILLIS = 20
 _CHECKPOINT_SECONDS = 0.2
-
-_INPUTS_IN_HAND = 40_000
-"""For all partitions together. With a backlog, a larger batch stores each row fewer times."""
 _INPUTS_AT_A_STRETCH = 250
 
 
@@ -55,6 +53,7 @@ class Owner:
         self._partitions = {topic: self._ours(topic) for topic in shared.layout.inputs}
         self._checkpoint = Checkpoint()
         self._committed_at = 0.0
+        self._pace = Pace(shared.role.partitions)
         self._mark: asyncio.Future[Mark] | None = None
         self._complete_until: Millis = 0
 
@@ -87,9 +86,7 @@ class Owner:
 
     async def _open(self, consumer: AIOKafkaConsumer) -> Inputs:
         shared = self._shared
-        inputs = Inputs(
-            consumer, max(_INPUTS_AT_A_STRETCH, _INPUTS_IN_HAND // shared.role.partitions)
-        )
+        inputs = Inputs(consumer)
         ends = await shared.watermarks.of(list(self._partitions.values()))
         await inputs.open(self._partitions, self._checkpoint.positions, ends)
         shared.records_lost.inc(inputs.lost)
@@ -102,15 +99,17 @@ class Owner:
         return inputs
 
     async def _turn(self, inputs: Inputs, producer: AIOKafkaProducer) -> None:
-        taken = await inputs.take(self._millis_to_wait())
+        taken = await inputs.take(self._pace.inputs, self._millis_to_wait())
         positions = inputs.positions
         batch = await self._decide(taken) if taken else self._new_batch(0)
         self._pass_mark(positions)
         self._table.fire(self._complete_until, batch)
         if batch.records or self._checkpoint_is_due(positions):
             self._add_checkpoint(positions, batch)
+            began = time.monotonic()
             await commit(producer, self._shared.kafka, batch)
             self._committed_at = time.monotonic()
+            self._pace.note_commit(len(taken), self._committed_at - began)
             self._table.committed()
         self._duty.positions = {self._partitions[topic]: at for topic, at in positions.items()}
         self._duty.lag = inputs.lag

@@ -7,6 +7,7 @@ from streams.clients import new_consumer, started
 from streams.group import Duty
 from streams.table.inputs import Inputs
 from streams.table.logic import Batch, Table
+from streams.table.pace import Pace
 from streams.table.restore import CHECKPOINT_KEY, Checkpoint, Restore
 from streams.table.writer import commit, new_writer
 from tests.support import wait_for
@@ -23,14 +24,22 @@ async def test_small_batches_keep_the_order_of_the_log_and_exact_positions(deplo
         sent += values
     partitions = {t: TopicPartition(kafka.topic(t), 0) for t in (Topic.UPLOADS, Topic.STATUS)}
     async with started(new_consumer(kafka, max_partition_fetch_bytes=1), kafka) as consumer:
-        inputs, taken = Inputs(consumer, batch_size=7), []
+        inputs, taken = Inputs(consumer), []
         await inputs.open(partitions, {}, await consumer.end_offsets(list(partitions.values())))
         while len(taken) < len(sent):
-            batch = await inputs.take(100)
+            batch = await inputs.take(7, wait_millis=100)
             assert len(batch) <= 7
             taken += batch
             assert inputs.positions == {t: sum(r.topic is t for r in taken) for t in partitions}
     assert [record.value for record in taken] == sent
+
+
+def test_batches_grow_only_while_they_are_full_and_commit_quickly():
+    pace, sizes = Pace(partitions=20), []
+    for taken, seconds in [(3, 0.1), *[(None, 0.1)] * 4, *[(None, 9)] * 4]:
+        pace.note_commit(taken or pace.inputs, seconds)
+        sizes.append(pace.inputs)
+    assert sizes == [250, 500, 1000, 2000, 2000, 1000, 500, 250, 250]
 
 
 class Rows(dict, Table):

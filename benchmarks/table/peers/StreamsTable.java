@@ -49,11 +49,14 @@ public class StreamsTable extends ContextualProcessor<String, byte[], String, by
     var settings = new Properties();
     settings.put("bootstrap.servers", arguments[0]);
     settings.put("application.id", arguments[1]);
-    settings.put("commit.interval.ms", Math.round(1000 * Double.parseDouble(arguments[2])));
+    long commitMillis = Math.round(1000 * Double.parseDouble(arguments[2]));
+    // A cache and a linger suit throughput. With quick commits they would only add delay.
+    boolean forThroughput = commitMillis >= 100;
+    settings.put("commit.interval.ms", commitMillis);
     settings.put("state.dir", arguments[3]);
     settings.put("processing.guarantee", "exactly_once_v2");
     settings.put("poll.ms", 10);
-    settings.put("producer.linger.ms", 5);
+    settings.put("producer.linger.ms", forThroughput ? 100 : 0);
     settings.put("producer.batch.size", 256 * 1024);
     settings.put("producer.retry.backoff.ms", 5);
     settings.put("default.key.serde", Serdes.StringSerde.class);
@@ -64,7 +67,7 @@ public class StreamsTable extends ContextualProcessor<String, byte[], String, by
         new Topology()
             .addSource("events", arguments[1] + ".uploads")
             .addProcessor("table", StreamsTable::new, "events")
-            .addStateStore(store.withCachingEnabled(), "table")
+            .addStateStore(forThroughput ? store.withCachingEnabled() : store, "table")
             .addSink("transitions", arguments[1] + ".transitions", "table");
     new KafkaStreams(topology, settings).start();
   }
