@@ -96,7 +96,9 @@ class Endpoint:
         settings, now, attempts = self.settings, to_millis(time.time()), delivery.attempts + 1
         first_tried_at = delivery.first_tried_at or now
         facts = {"result": answer.result.value, "status": answer.status, "attempts": attempts}
-        if now - first_tried_at >= to_millis(settings.give_up_seconds):
+        # Neither a wrong clock nor our own absence may use up the endpoint's time.
+        most_taken = attempts * (settings.max_retry_seconds + settings.request_timeout_seconds)
+        if min((now - first_tried_at) / 1000, most_taken) >= settings.give_up_seconds:
             self._abandoned.inc()
             log.error("webhook_abandoned", endpoint=self.name, **facts)
             return None

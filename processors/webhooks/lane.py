@@ -113,7 +113,11 @@ class Lane:
 
     async def _pursue(self, delivery: Delivery) -> None:
         while True:
-            await asyncio.sleep(max(delivery.due_at / 1000 - time.time(), 0))
+            # The time may have been set by a process whose clock was wrong.
+            wait = min(
+                delivery.due_at / 1000 - time.time(), self.endpoint.settings.max_retry_seconds
+            )
+            await asyncio.sleep(max(wait, 0))
             again = await self.endpoint.attempt(delivery)
             if again is None:
                 del self.pending[delivery.offset]

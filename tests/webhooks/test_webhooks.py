@@ -5,6 +5,7 @@ import tomllib
 import pytest
 from pydantic import ValidationError
 
+from processors.webhooks.records import Delivery
 from processors.webhooks.role import run
 from schemas.settings.root import Settings
 from streams.errors import SetupError
@@ -174,6 +175,19 @@ def test_another_process_takes_over_the_retries_of_a_killed_one(deploy, receiver
     wait_for(lambda: set(receiver.accepted("durable")) == set(jobs))
     assert len({call.headers["webhook-id"] for call in receiver.calls_to("durable")}) == len(jobs)
     wait_for(lambda: not stored_deliveries(deployment), "acknowledged rows to be deleted")
+
+
+def test_times_stored_by_a_wrong_clock_neither_put_off_nor_end_a_delivery(deploy, receiver):
+    receiver.answers["skewed"] = 500
+    deployment = deploy({"webhooks": {"skewed": receiver.endpoint("skewed", **QUICK)}}, env=ENV)
+    times = {"attempts": 1, "first_tried_at": 1, "due_at": 2**42}
+    stored = Delivery(endpoint="skewed", offset=0, transition=transition("old"), **times)
+    deployment.publish("transitions", transition("old"), partition=0)
+    deployment.publish("webhooks", stored, key="skewed/0", partition=0)
+    deployment.start("webhooks")
+    wait_for(lambda: len(receiver.calls_to("skewed")) >= 2)
+    del receiver.answers["skewed"]
+    assert wait_for(lambda: receiver.accepted("skewed")) == ["old"]
 
 
 @pytest.mark.parametrize(
