@@ -40,6 +40,8 @@ class Duty:
     """How far it has finished with each topic. Published as the group's offsets."""
     lost_at: float | None = None
     """When the group gave the partition to another process."""
+    rebalances: int = 0
+    """In any of them, another process may have had the partition without our knowing."""
 
     def beat(self) -> None:
         self.last_beat = time.monotonic()
@@ -107,6 +109,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             return  # We are leaving.
         self._consumer.pause(*assigned)
         self._assigned = {each.partition for each in assigned}
+        for duty in self.duties.values():
+            duty.rebalances += 1
         log.info("partitions_assigned", partitions=sorted(self._assigned))
 
     async def _be_a_member(self, serve: Callable[[Duty], Awaitable[None]]) -> None:
@@ -124,7 +128,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
                         member.result()
             finally:
                 member.cancel()
-                # Before leaving the group, so that the next owner finds nothing half done.
+                # What does not hand over stops before we leave, so that nothing is half done.
                 await self._let_go(keeping=set())
                 self._consumer = self._assigned = None
 
@@ -151,7 +155,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         elif time.monotonic() - self._assigned_at > _JOIN_SECONDS:
             raise TimeoutError
         await self._let_go(keeping=self._assigned)
-        if failed := {number: task for number, task in self._tasks.items() if task.done()}:
+        ours = (number for number, duty in self.duties.items() if duty.lost_at is None)
+        if failed := {number: task for number in ours if (task := self._tasks[number]).done()}:
             for number, task in failed.items():
                 try:
                     task.result()
@@ -203,7 +208,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
                 for partition, offset in duty.positions.items()
                 if partition in ours
             }
-            if positions and positions != published:
+            # A commit that waits behind a rebalance is refused as stale, which starts another.
+            if positions and positions != published and self._assigned is not None:
                 with contextlib.suppress(KafkaError):
                     await consumer.commit(positions)
                     published = positions

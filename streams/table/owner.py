@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass, field
 from typing import NoReturn
 
+import structlog
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from prometheus_client import Counter
 
@@ -23,6 +24,8 @@ from streams.table.pace import Pace
 from streams.table.restore import CHECKPOINT_KEY, Checkpoint, Restore
 from streams.table.watermarks import Watermarks
 from streams.table.writer import commit, new_writer
+
+log = structlog.get_logger()
 
 _IDLE_MILLIS = 250
 _AWAITING_MARK_MILLIS = 4
@@ -53,6 +56,7 @@ class Owner:
         self._partitions = {topic: self._ours(topic) for topic in shared.layout.inputs}
         self._checkpoint = Checkpoint()
         self._committed_at = 0.0
+        self._rebalances_outlived = 0
         self._pace = Pace(shared.role.partitions)
         self._mark: asyncio.Future[Mark] | None = None
         self._complete_until: Millis = 0
@@ -96,6 +100,7 @@ class Owner:
             )
             self._mark = shared.horizon.next_mark()
         self._duty.ready = True
+        log.info("partition_restored", partition=self._duty.partition)
         return inputs
 
     async def _turn(self, inputs: Inputs, producer: AIOKafkaProducer) -> None:
@@ -106,13 +111,16 @@ class Owner:
         self._table.fire(self._complete_until, batch)
         if batch.records or self._checkpoint_is_due(positions):
             self._add_checkpoint(positions, batch)
-            began = time.monotonic()
-            await commit(producer, self._shared.kafka, batch)
-            self._committed_at = time.monotonic()
-            self._pace.note_commit(len(taken), self._committed_at - began)
-            self._table.committed()
+            await self._commit(batch, len(taken), producer)
         self._duty.positions = {self._partitions[topic]: at for topic, at in positions.items()}
         self._duty.lag = inputs.lag
+
+    async def _commit(self, batch: Batch, inputs: int, producer: AIOKafkaProducer) -> None:
+        began, self._rebalances_outlived = time.monotonic(), self._duty.rebalances
+        await commit(producer, self._shared.kafka, batch)
+        self._committed_at = time.monotonic()
+        self._pace.note_commit(inputs, self._committed_at - began)
+        self._table.committed()
 
     async def _decide(self, taken: list[Input]) -> Batch:
         async with self._shared.deciding:
@@ -132,9 +140,11 @@ class Owner:
     def _checkpoint_is_due(self, positions: dict[Topic, int]) -> bool:
         """Inputs that changed nothing can be read again, so their positions are in no hurry.
 
-        An owner that is handing over commits anyway: that is how it learns of its successor.
+        An owner that may have a successor commits anyway: that is how it learns of the fence.
         """
-        is_wanted = positions != self._checkpoint.positions or self._duty.lost_at is not None
+        duty = self._duty
+        in_doubt = duty.lost_at is not None or duty.rebalances > self._rebalances_outlived
+        is_wanted = in_doubt or positions != self._checkpoint.positions
         return is_wanted and time.monotonic() - self._committed_at > _CHECKPOINT_SECONDS
 
     def _millis_to_wait(self) -> int:

@@ -118,6 +118,35 @@ def test_a_process_that_is_told_to_stop_serves_until_its_successor_is_ready(depl
     assert '"error"' not in leaving.output()
 
 
+def test_a_slow_rebalance_under_traffic_does_not_set_off_another(deploy):
+    table = deploy(CONFIG | {"kafka": {"session_timeout_seconds": 30}})
+    working, slow = table.start("table", "table")
+    wait_for(lambda: len(owned_partitions(working)) == len(owned_partitions(slow)) == 1)
+    with traffic(table):
+        wait_for_work(working)
+        slow.freeze()
+        rebalances = working.output().count("rebalancing")
+        newcomer = table.launch("table")
+        wait_for(lambda: working.output().count("rebalancing") > rebalances)
+        wait_for_work(working)
+        slow.thaw()
+        newcomer.wait_ready()
+    assert "OffsetCommit failed" not in working.output()
+
+
+def test_an_idle_owner_that_was_away_finds_out_that_its_rows_are_stale(deploy):
+    table = deploy(QUICK_TAKEOVER)
+    away = table.start("table")
+    table.publish_many("uploads", [upload(id_on(n, "before")) for n in (0, 1)])
+    wait_for(lambda: len(table.read("commands")) == 2)
+    away.freeze()
+    other = table.start("table")
+    table.publish_many("uploads", [upload(id_on(n, "after")) for n in (0, 1)])
+    wait_for(lambda: other.metric("onetake_jobs") == 4)
+    away.thaw()
+    wait_for(lambda: away.metric("onetake_jobs") == other.metric("onetake_jobs") == 2)
+
+
 def test_processes_that_stop_together_do_not_wait_for_each_other(deploy):
     table = deploy(CONFIG)
     processes = table.start("table", "table")
