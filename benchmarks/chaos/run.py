@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import json
 import re
 import shutil
 import tempfile
@@ -111,7 +112,9 @@ async def chaos(
         if "index" in plan.roles:
             read_index(evidence, data / "index.sqlite")
         if "webhooks" in plan.roles:
-            taken = (call.verified()["data"] for call in receiver.calls if call.answer == _TAKEN)
+            taken = (
+                json.loads(call.body)["data"] for call in receiver.calls if call.answer == _TAKEN
+            )
             evidence.hooked, evidence.webhooks = HOOKED, list(taken)
         evidence.provider_submits = {tag: len(works) for tag, works in provider.by_tag.items()}
         evidence.provider_still_running = {work.tag for work in provider.running()}
