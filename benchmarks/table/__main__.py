@@ -128,12 +128,9 @@ async def rows(broker: str, size: float) -> None:
         return [rate * EVENTS_PER_JOB for rate in runs]
 
     async with driving(broker) as driver:
-        table = driver.deployment.start("table")
-        # After this the process has its buffers, so what it adds is the rows' own.
+        driver.deployment.start("table")
         await speed.live_rate(driver, "warm", jobs)
-        before = scale.resident_bytes(table)
         few = figure("10,000 open", await rates(driver, "few"), "events/s")
-        ended = (scale.resident_bytes(table) - before) / (RUNS * jobs)
 
     async with driving(broker) as driver:
         table = driver.deployment.start("table")
@@ -147,19 +144,30 @@ async def rows(broker: str, size: float) -> None:
         largest = max(peak, scale.resident_bytes(table))
     verdict("Many open against few", crowded / few, least=0.8)
     verdict(f"Gigabytes with {many:,} open", largest / 1e9, most=1.5)
-    each_open = figure("An open job", [(peak - before + ended * jobs) / many], "bytes")
-    verdict(
-        "An ended job against an open one",
-        figure("An ended job", [ended], "bytes") / each_open,
-        most=0.25,
-    )
     ratio = figure("Restore", restores, "s") / figure("Bare read of the state topic", bare, "s")
     verdict("Restore against a bare read", ratio, most=3)
 
 
+async def memory(broker: str, size: float) -> None:
+    """Over enough jobs that the process's buffers, which vary by some megabytes, hardly count."""
+    jobs, rounds = round(100_000 * size), 4
+    async with driving(broker) as driver:
+        table = driver.deployment.start("table")
+        await speed.live_rate(driver, "warm", jobs)
+        warm = scale.resident_bytes(table)
+        for number in range(rounds):
+            await speed.live_rate(driver, f"ended{number}", jobs)
+        with_ended = scale.resident_bytes(table)
+        await scale.open_jobs(driver, "open", rounds * jobs)
+        with_open = scale.resident_bytes(table)
+    ended = figure("An ended job", [(with_ended - warm) / (rounds * jobs)], "bytes")
+    still_open = figure("An open job", [(with_open - with_ended) / (rounds * jobs)], "bytes")
+    verdict("An ended job against an open one", ended / still_open, most=0.25)
+
+
 MEASURES = {
     each.__name__: each
-    for each in (throughput, latency, temporal, deadlines, rows, followers, takeover)
+    for each in (throughput, latency, temporal, deadlines, rows, memory, followers, takeover)
 }
 
 
