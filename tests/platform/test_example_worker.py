@@ -44,7 +44,8 @@ def test_it_imports_nothing_of_ours():
     nodes = list(ast.walk(ast.parse(WORKER.read_text())))
     imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     imported |= {name.name for node in nodes if isinstance(node, ast.Import) for name in node.names}
-    assert imported - sys.stdlib_module_names == {"aiokafka"}
+    packages = {name.partition(".")[0] for name in imported}
+    assert packages - sys.stdlib_module_names == {"aiokafka"}
 
 
 def test_a_redelivered_start_is_answered_without_doing_the_work_again(deployment):
