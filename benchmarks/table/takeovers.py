@@ -13,6 +13,7 @@ from tests.support import Deployment
 
 _PROBES_A_SECOND = 40
 _AFTERWARDS_SECONDS = 1
+_GIVE_UP_SECONDS = 120
 
 
 async def join(deployment: Deployment) -> None:
@@ -47,7 +48,11 @@ async def longest_wait(
         stop.set()
 
     stop, longest = asyncio.Event(), 0.0
-    async with driver.reader("transitions", "latest") as reader, asyncio.TaskGroup() as group:
+    async with (
+        asyncio.timeout(_GIVE_UP_SECONDS),
+        driver.reader("transitions", "latest") as reader,
+        asyncio.TaskGroup() as group,
+    ):
         probing = group.create_task(probe())
         group.create_task(disturb())
         while waiting or not probing.done():
