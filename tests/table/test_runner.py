@@ -3,7 +3,7 @@
 import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, ProducerFenced
 
 from schemas.topics import Topic
 from streams.admin import admin_client
@@ -39,9 +39,12 @@ async def test_a_new_owner_fences_the_old_one(deploy):
     table = deploy()
     kafka = table.settings.kafka
     async with (
+        started(new_writer(kafka, "table", 0), kafka) as oldest,
         started(new_writer(kafka, "table", 0), kafka) as old,
         started(new_writer(kafka, "table", 0), kafka) as new,
     ):
+        with pytest.raises(ProducerFenced):
+            await commit(oldest, kafka, batch_with(b"oldest"))
         # Several sends to one partition, so that it learns of the fence in between.
         large = batch_with(b"old")
         for _ in range(4):
