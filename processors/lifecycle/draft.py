@@ -44,7 +44,7 @@ class Draft:
         self.job.history += (Step(at, what, detail),)
 
     def record_if_room(self, at: Millis, what: str, detail: str) -> None:
-        if len(self.job.history) < MAX_HISTORY and self.job.history[-1][1:] != (what, detail):
+        if len(self.job.history) < MAX_HISTORY:
             self.record(at, what, detail)
 
     def move(

@@ -106,7 +106,9 @@ def _close_cancel(draft: Draft, close: CloseCancel, arrival: Arrival) -> None:
 
 
 def _note(draft: Draft, note: Note, arrival: Arrival) -> None:
-    draft.record_if_room(arrival.at, "note", note.text)
+    """The sender repeats a note until it sees it in the row, maybe after further steps."""
+    if all((step.what, step.detail) != ("note", note.text) for step in draft.job.history):
+        draft.record_if_room(arrival.at, "note", note.text)
 
 
 _REACTIONS: dict[type, Callable[[Draft, Any, Arrival], None]] = {

@@ -82,8 +82,11 @@ def test_an_unknown_submit_does_not_settle_a_cancel():
     assert story.row.cancellation.state == "requested"
 
 
-def test_a_note_is_recorded_once():
+def test_a_note_is_recorded_once_whatever_comes_between_its_repeats():
     story = claimed("paid")
-    for _ in range(3):
-        story.internal(Note, text="unknown state: dreaming")
-    assert [step.what for step in story.row.history] == ["queued", "note"]
+    for word in ("dreaming", "dreaming", "dozing", "dreaming"):
+        story.internal(Note, text=word)
+    story.cancel()
+    story.internal(Note, text="dozing")
+    notes = [step.detail for step in story.row.history if step.what == "note"]
+    assert notes == ["dreaming", "dozing"]
