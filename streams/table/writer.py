@@ -45,13 +45,19 @@ async def commit(producer: AIOKafkaProducer, kafka: KafkaSettings, batch: Batch)
         await asyncio.shield(committing)
     except (IllegalOperation, AssertionError) as error:
         # What aiokafka raises if it was fenced, or lost its transaction, between two of our calls.
-        raise KafkaError("The transaction has failed") from error
+        raise _why_it_failed(producer) from error
     except asyncio.CancelledError:
         # A transaction left open would hold up every reader until the next owner comes.
         await asyncio.wait([committing], timeout=_FINISH_SECONDS)
         committing.cancel()
         await asyncio.gather(committing, return_exceptions=True)
         raise
+
+
+def _why_it_failed(producer: AIOKafkaProducer) -> KafkaError:
+    sending = producer._sender.sender_task
+    cause = sending.done() and not sending.cancelled() and sending.exception()
+    return cause if isinstance(cause, KafkaError) else KafkaError("The transaction has failed")
 
 
 async def _commit(producer: AIOKafkaProducer, kafka: KafkaSettings, batch: Batch) -> None:

@@ -39,18 +39,16 @@ async def test_a_new_owner_fences_the_old_one(deploy):
     table = deploy()
     kafka = table.settings.kafka
     async with (
-        started(new_writer(kafka, "table", 0), kafka) as oldest,
         started(new_writer(kafka, "table", 0), kafka) as old,
         started(new_writer(kafka, "table", 0), kafka) as new,
     ):
-        with pytest.raises(ProducerFenced):
-            await commit(oldest, kafka, batch_with(b"oldest"))
         # Several sends to one partition, so that it learns of the fence in between.
         large = batch_with(b"old")
         for _ in range(4):
             large.put("job", b"x" * 400_000)
+        # The second time, it knows before it begins.
         for batch in (large, batch_with(b"old")):
-            with pytest.raises(KafkaError):
+            with pytest.raises(ProducerFenced):
                 await commit(old, kafka, batch)
         await commit(new, kafka, batch_with(b"new"))
     assert [each.value for each in wait_for(lambda: table.records("state"))] == [b"new"]
