@@ -17,6 +17,7 @@ from streams.errors import SetupError
 
 STACK_FILE = "stack.json"
 _SECRETS_FILE = "secrets.json"
+_PLACES_FILE = "storage-urls.json"
 
 
 @contextmanager
@@ -59,6 +60,21 @@ def kept_secrets(folder: Path) -> dict[str, str]:
         raise SetupError(
             f"{path} is damaged. Restore it, or delete it to get a new token and new media links."
         ) from None
+
+
+def former_storage_urls(folder: Path, url: str) -> list[str]:
+    """Where the folder's own storage was before the folder was moved or copied. Notes `url`."""
+    path = folder / _PLACES_FILE
+    try:
+        known = list(json.loads(path.read_bytes())["urls"]) if path.exists() else []
+    except (ValueError, LookupError, TypeError):
+        raise SetupError(
+            f"{path} is damaged. Restore it, or delete it and name any earlier places of the "
+            "storage in storage.former_urls."
+        ) from None
+    if url not in known:
+        write_private(path, {"v": 1, "urls": [*known, url]})
+    return [each for each in known if each != url]
 
 
 def write_private(path: Path, content: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ from typing import Self
 
 from onetake.config import Table, check_provider_secrets, checked
 from onetake.role_names import RoleName
-from onetake.stack.folder import kept_secrets
+from onetake.stack.folder import former_storage_urls, kept_secrets
 from schemas.policies import merged
 from schemas.settings.root import Settings
 from streams.errors import SetupError
@@ -61,7 +61,12 @@ def for_roles(given: Table, folder: Path, ports: Ports) -> Table:
         # A process that the user adds picks its own; the supervisor hands out the others.
         "metrics": {"port": 0},
     }
-    return merged(merged({"api": kept_secrets(folder)}, given), ours)
+    given = merged(merged({"api": kept_secrets(folder)}, given), ours)
+    settings = checked(given)
+    if settings.storage.url:
+        return given
+    former = [*settings.storage.former_urls, *former_storage_urls(folder, settings.storage_url)]
+    return merged(given, {"storage": {"former_urls": former}})
 
 
 def needed_roles(settings: Settings) -> list[RoleName]:

@@ -40,9 +40,9 @@ def open_storage(settings: Settings) -> Storage:
 
 class Folder(Storage):
     def __init__(self, url: str, settings: StorageSettings, root: Path) -> None:
-        self._given_root = root
         self._root = root.resolve()
         super().__init__(url, settings, self._root / INCOMING)
+        self._urls.append(self._root.as_uri())
 
     @cached_property
     def _store(self) -> LocalStore:
@@ -52,13 +52,6 @@ class Folder(Storage):
 
     def location(self, key: str) -> str:
         return f"{self.url}/{quote(key, safe='/:@+')}"
-
-    def _key(self, location: str) -> str | None:
-        path = unquote(location)
-        for root in (self._given_root, self._root):
-            if path.startswith(prefix := f"file://{root}/"):
-                return path.removeprefix(prefix)
-        return None
 
     def _real_key(self, key: str) -> str | None:
         real = Path(os.path.realpath(self._root / key))
@@ -100,8 +93,6 @@ def _sync(path: Path) -> None:
 
 
 class Bucket(Storage):
-    """As with every S3 tool, the part of a location after the bucket is the key, not encoded."""
-
     @cached_property
     def _store(self) -> S3Store:
         settings = self.settings
@@ -127,10 +118,6 @@ class Bucket(Storage):
 
     def location(self, key: str) -> str:
         return f"{self.url}/{key}"
-
-    def _key(self, location: str) -> str | None:
-        prefix = f"{self.url}/"
-        return location.removeprefix(prefix) if location.startswith(prefix) else None
 
     def _check_reachable(self) -> None:
         # S3 answers 404 alike for a missing key and for a missing bucket.

@@ -41,14 +41,16 @@ class Storage(ABC):
         self.url = url
         self.settings = settings
         self._scratch = scratch
+        self._urls = [url, *settings.former_urls]
 
     @property
     @abstractmethod
     def _store(self) -> "ObjectStore": ...
 
-    @abstractmethod
     def _key(self, location: str) -> str | None:
-        """The key as the location spells it."""
+        """The key as the location spells it. Of two URLs that hold it, the inner one counts."""
+        keys = (_key_below(url, location) for url in self._urls)
+        return min((key for key in keys if key is not None), key=len, default=None)
 
     def _real_key(self, key: str) -> str | None:
         """The key that a link leads to. None if it leads outside."""
@@ -193,6 +195,14 @@ class Storage(ABC):
         except Missing:
             self._check_reachable()
             raise
+
+
+def _key_below(url: str, location: str) -> str | None:
+    """As with every S3 tool, what follows the bucket is not encoded. A file's path is."""
+    if url.startswith("file://"):
+        url, location = unquote(url), unquote(location)
+    prefix = f"{url.rstrip('/')}/"
+    return location.removeprefix(prefix) if location.startswith(prefix) else None
 
 
 def _is_plain(key: str) -> bool:

@@ -15,9 +15,23 @@ _Host = Annotated[
 ]
 
 
+def _as_url(url: str) -> str:
+    if "://" not in url:
+        return Path(url).expanduser().resolve().as_uri()
+    if not re.fullmatch(r"(file://|s3://[\w.-]+)(/[^/]+)*/?", url) or url.endswith("//"):
+        raise ValueError("give a folder, file:///absolute/folder or s3://bucket/prefix")
+    return url
+
+
+_Url = Annotated[str, Field(min_length=1), AfterValidator(_as_url)]
+
+
 class StorageSettings(Closed):
     url: str | None = Field(
         None, description="A folder, file:///folder or s3://bucket/prefix. Unset, in data_dir."
+    )
+    former_urls: tuple[_Url, ...] = Field(
+        (), description="Where these files were before. Jobs and assets still name those places."
     )
     endpoint: str | None = Field(None, pattern=r"^https?://", description="For S3 other than AWS.")
     region: str | None = None
@@ -31,14 +45,8 @@ class StorageSettings(Closed):
 
     @field_validator("url")
     @classmethod
-    def _as_url(cls, url: str | None) -> str | None:
-        if not url:
-            return None
-        if "://" not in url:
-            return Path(url).expanduser().resolve().as_uri()
-        if not re.fullmatch(r"(file://|s3://[\w.-]+)(/[^/]+)*/?", url) or url.endswith("//"):
-            raise ValueError("give a folder, file:///absolute/folder or s3://bucket/prefix")
-        return url
+    def _url_if_given(cls, url: str | None) -> str | None:
+        return _as_url(url) if url else None
 
     @model_validator(mode="after")
     def _keys_come_together(self) -> Self:

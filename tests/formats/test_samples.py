@@ -31,12 +31,13 @@ def records(topic):
 
 @pytest.fixture(scope="module")
 def restored(broker):
-    with Deployment(broker, partitions=1) as deployment:
+    config = {"storage": {"former_urls": [STORAGE_URL]}}
+    with Deployment(broker, config, partitions=1) as deployment:
         settings = deployment.settings
         shutil.copytree(V1 / "storage", settings.data_dir / "storage")
         for topic in ("state", "library", "access"):
             for record in records(topic):
-                value = record["value"].replace(STORAGE_URL, settings.storage_url)
+                value = record["value"]
                 deployment.publish(topic, value, key=record["key"], headers=record["headers"])
                 # Stand in for the inputs that the tables had read. They must not be read again.
                 for name, position in json.loads(value).get("positions", {}).items():

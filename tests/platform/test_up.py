@@ -27,8 +27,11 @@ class Up:
         self.data = folder / "données de test"
         self.config = folder / "onetake.toml"
         self.config.write_text(CONFIG)
-        self.arguments = ("up", "--data-dir", self.data, "--config", self.config, "--port", "0")
         self.child = Child([*ONETAKE, *self.arguments], folder / "up.log")
+
+    @property
+    def arguments(self):
+        return ("up", "--data-dir", self.data, "--config", self.config, "--port", "0")
 
     def wait_up(self):
         wait_for(lambda: (self.data / "stack.json").exists() or not self.child.running, timeout=180)
@@ -51,7 +54,9 @@ class Up:
         return reply.json() if reply.is_success else None
 
     def submit(self):
-        return wait_for(lambda: self.call("POST", "/v1/jobs", json={"workflow": "tracked"}))
+        stored = wait_for(lambda: self.call("POST", "/v1/sources", content=b"film"))
+        request = {"workflow": "tracked", "source": stored["source"]}
+        return wait_for(lambda: self.call("POST", "/v1/jobs", json=request))
 
     def replaced(self, name, old_pid):
         wait_for(lambda: self.stack["pids"][name] != old_pid, f"a new {name}")
@@ -126,18 +131,21 @@ def test_a_role_joins_the_stack_by_its_folder(up, tmp_path):
     assert extra.stop(60) == 0, extra.output()
 
 
-def test_sigterm_leaves_nothing_and_a_later_up_goes_on_until_its_terminal_closes(up):
+def test_sigterm_leaves_nothing_and_a_moved_folder_goes_on_until_its_terminal_closes(up):
     job, token, processes = up.submit(), up.stack["token"], descendants(up.child.pid)
     assert up.child.stop(90) == 0
     wait_for(lambda: not survivors(processes))
     assert not (up.data / "stack.json").exists()
 
+    up.data = up.data.rename(up.data.with_name("moved"))
     terminal, screen = pty.openpty()
     with subprocess.Popen([*ONETAKE, *up.arguments], stdout=screen, stderr=screen) as again:
         try:
             wait_for((up.data / "stack.json").exists, timeout=180)
             assert up.stack["token"] == token
-            assert up.call("GET", f"/v1/jobs/{job['job_id']}")["history"] == job["history"]
+            found = up.call("GET", f"/v1/jobs/{job['job_id']}")
+            assert found["history"] == job["history"]
+            assert httpx.get(found["derived_from"][0]["url"], timeout=60).content == b"film"
 
             processes = descendants(again.pid)
             os.close(terminal)

@@ -53,6 +53,18 @@ def test_a_folder_location_may_be_typed_without_encoding(tmp_path):
     assert not storage.contains(f"{storage.url}/%ff%00")
 
 
+@pytest.mark.parametrize("former", ["file:///srv/old%20media", "s3://old/", "s3://media"])
+def test_a_former_url_names_the_same_files_and_no_more(storage, former, tmp_path):
+    moved = storage_at(storage.url, tmp_path, former_urls=[former])
+    there = former.rstrip("/")
+    assert not storage.contains(f"{there}/sources/ann/a.mp4")
+    assert moved.key(f"{there}/sources/ann/a.mp4") == "sources/ann/a.mp4"
+    assert moved.key(f"{storage.url}/sources/ann/a.mp4") == "sources/ann/a.mp4"
+    assert not moved.is_own_source(f"{there}/sources/bo/a.mp4", "ann")
+    for tail in ("-older/a.mp4", "/../a.mp4", "/.incoming/a"):
+        assert not moved.contains(there + tail)
+
+
 def test_an_account_owns_only_its_own_folders(storage):
     assert storage.is_own_source(f"{storage.url}/sources/ann/a.mp4", "ann")
     assert storage.is_own_source(f"{storage.url}/approved/ann/job_1/a.mp4", "ann")
