@@ -7,7 +7,9 @@ to its template, and an exception to its type and frames.
 import logging
 import sys
 import threading
+import time
 import traceback
+from collections import Counter
 from datetime import datetime
 from typing import Any
 
@@ -16,6 +18,7 @@ from structlog.typing import EventDict, WrappedLogger
 
 _MAX_FRAMES = 20
 _MAX_CAUSES = 8
+_QUIET_SECONDS = 10
 
 
 def configure_logging(role_name: str, level: str) -> None:
@@ -106,12 +109,26 @@ class _LibraryRecord(logging.LogRecord):
 
 
 class _LibraryHandler(logging.Handler):
+    """While a broker is down, aiokafka says the same thing hundreds of times a second."""
+
+    def __init__(self, level: int) -> None:
+        super().__init__(level)
+        self._quiet_until: dict[object, float] = {}
+        self._left_out: Counter[object] = Counter()
+
     def emit(self, record: logging.LogRecord) -> None:
+        error, now = getattr(record, "withheld_error", None), time.monotonic()
+        kind = (record.pathname, record.lineno, record.msg, type(error))
+        if now < self._quiet_until.get(kind, now):
+            self._left_out[kind] += 1
+            return
+        self._quiet_until[kind] = now + _QUIET_SECONDS
         structlog.get_logger().log(
             min(record.levelno // 10 * 10, logging.CRITICAL),
             "library_message",
             logger=record.name,
             at=f"{record.module}:{record.lineno} {record.funcName}",
             template=record.msg,
-            exc_info=getattr(record, "withheld_error", None),
+            repeats_left_out=self._left_out.pop(kind, 0),
+            exc_info=error,
         )

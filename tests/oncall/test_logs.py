@@ -9,6 +9,7 @@ MARKER = "Marker-Lecture-9"
 # The marker comes in as an argument, as a user's text does: it is in no source file.
 SCRIPT = """
 import asyncio, logging, pathlib, sys, threading, warnings
+from unittest import mock
 import httpx, pydantic, sqlalchemy, structlog, uvicorn
 from streams.logs import configure_logging
 from streams.tracing import span
@@ -47,6 +48,9 @@ library.addHandler(logging.StreamHandler())
 library.debug("Sending %s", secret)
 library.error("Unable to connect: %s", ConnectionRefusedError(secret))
 library.error(f"Built from {secret}")
+with mock.patch("time.monotonic") as clock:
+    for clock.return_value, kind in [(0, OSError)] * 500 + [(1, KeyError), (60, OSError)]:
+        logging.getLogger("noisy").error("Broker down: %s", kind(secret))
 warnings.warn(secret)
 thread = threading.Thread(target=fail)
 thread.start()
@@ -94,6 +98,12 @@ def test_a_library_keeps_the_words_that_stand_in_its_source(printed):
     said = [line for line in events(printed, "library_message") if line["logger"] == "aiokafka"]
     assert [line["template"] for line in said] == ["Unable to connect: %s", "(text withheld)"]
     assert said[0]["exception"][0]["type"] == "ConnectionRefusedError"
+
+
+def test_a_library_that_repeats_itself_is_counted_and_a_new_error_gets_through(printed):
+    said = [line for line in events(printed, "library_message") if line["logger"] == "noisy"]
+    counted = [(line["exception"][0]["type"], line["repeats_left_out"]) for line in said]
+    assert counted == [("OSError", 0), ("KeyError", 0), ("OSError", 499)]
 
 
 def test_uncaught_exceptions_are_logged_from_threads_too(printed):
