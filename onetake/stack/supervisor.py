@@ -17,6 +17,7 @@ from onetake.stack.plan import Ports, address, checked_for_stack, for_roles, nee
 from onetake.stack.service import RoleService, Say, Service
 from schemas.settings.root import Settings
 from streams.admin import create_topics
+from streams.broker.download import jar_cache
 from streams.broker.node import Broker
 from streams.child import Child
 from streams.errors import SetupError
@@ -65,7 +66,7 @@ class Stack:
         return {role.name: f"http://{role.address}/metrics" for role in self._roles}
 
     def start(self, given: Table) -> None:
-        self._say("Starting Kafka. The first start on a machine downloads it (43 MB).")
+        self._say("Starting Kafka." if jar_cache().exists() else "Downloading Kafka (43 MB).")
         self._kafka = Service("kafka", self._broker.launch, self._say)
         self._broker.wait_started()
         self.configure(given)

@@ -30,13 +30,16 @@ def java() -> Path:
         ) from error
 
 
+def jar_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "onetake" / "kafka"
+
+
 @functools.cache
 def jars() -> list[Path]:
     """Downloaded once into the user's cache, and checked at every use."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "onetake" / "kafka"
     pins = map(str.split, _SUMS.read_text().splitlines())
     with ThreadPoolExecutor(8) as pool:
-        return list(pool.map(lambda pin: checked_jar(cache, *pin), pins))
+        return list(pool.map(lambda pin: checked_jar(jar_cache(), *pin), pins))
 
 
 def checked_jar(cache: Path, sha256: str, coordinate: str) -> Path:
