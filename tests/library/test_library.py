@@ -12,7 +12,7 @@ from tests.console.conftest import OFFLINE
 from tests.storage.host import Host
 from tests.support import Deployment, require_program, shared_media, wait_for
 from tests.support.docs import code_blocks
-from tests.worker.jobs import ended, fetch, row, row_when, store, stored_keys, submit
+from tests.worker.jobs import ended, fetch, row, row_when, store, stored_keys, submit, window
 
 PLAIN, WEBM, ROTATED = (shared_media("made", n) for n in ("plain.mp4", "plain.webm", "rotated.mp4"))
 BUDGET = 20_000
@@ -36,6 +36,7 @@ def stack(broker, host):
         },
         "workflows": {
             "batch_migration": QUICK | {"off_peak": False},
+            "tonight": QUICK | {"off_peak": window(5), "deadline_seconds": 172_800},
             "draft_preview": {"deadline_seconds": 600},
             "theirs": QUICK | {"executor": "external", "slot": "theirs"},
             "unchecked": {"executor": "external", "validate": False},
@@ -244,6 +245,15 @@ def test_a_folder_is_submitted_once_and_reconciled(stack, tmp_path):
     assert retry["retry_of"] == first["job_id"]
     wait_until_idle(stack, "cy", assets=3)
     assert standings(stack, "batch", *given, "--replace", code=3)["b.webm"] == "submitted"
+
+
+def test_a_batch_says_when_its_held_jobs_can_start(stack, tmp_path):
+    shutil.copy(PLAIN, tmp_path / "a.mp4")
+    given = (tmp_path, "--account", "flo", "--workflow", "tonight")
+    opens = f"{stack.settings.workflows['tonight'].off_peak.start:%H:%M}"
+    assert "1 held until the off-peak window opens, at " in cli(stack, "batch", *given)
+    [entry] = cli(stack, "reconcile", *given, "--json")["entries"]
+    assert (entry["standing"], entry["not_before"][11:16]) == ("waiting", opens)
 
 
 def test_the_library_answers_for_jobs_that_are_no_longer_kept(stack, tmp_path):

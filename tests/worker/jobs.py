@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psutil
@@ -84,3 +85,8 @@ def is_dead(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def window(opens_in_hours):
+    start = datetime.now(UTC) + timedelta(hours=opens_in_hours)
+    return {"start": f"{start:%H:%M}", "end": f"{start + timedelta(hours=3):%H:%M}"}

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import signal
-from datetime import UTC, datetime, timedelta
 
 import psutil
 import pytest
@@ -24,15 +23,11 @@ from tests.worker.jobs import (
     store,
     stored_keys,
     submit,
+    window,
 )
 
 CLIP = shared_media("made", "plain.mp4").read_bytes()
 PICTURE = {"operation": "thumbnails", "thumbnails": {"output_formats": ["jpeg"], "widths": [160]}}
-
-
-def window(opens_in_hours):
-    start = datetime.now(UTC) + timedelta(hours=opens_in_hours)
-    return {"start": f"{start:%H:%M}", "end": f"{start + timedelta(hours=3):%H:%M}"}
 
 
 @pytest.fixture(scope="module")

@@ -13,10 +13,10 @@ from rich import progress
 
 from onetake.cli.batches.entries import Entry, content_of, in_folder, under_prefix
 from onetake.cli.batches.sheet import read_sheet
-from onetake.cli.batches.survey import IN_ORDER, Finding, Standing, Survey
+from onetake.cli.batches.survey import IN_ORDER, Finding, Standing, Survey, held_until
 from onetake.cli.client import ApiError, Client
 from onetake.cli.errors import fail
-from onetake.cli.output import add_row, notes, out, print_json, printable, table
+from onetake.cli.output import add_row, moment, notes, out, print_json, printable, table
 from schemas.base import Asset
 
 NEEDS_ATTENTION = 3
@@ -101,7 +101,7 @@ def _submit(api: Client, workflow: str, finding: Finding, largest: int) -> Findi
     owner = copy.copy(api)
     owner.account = entry.account or api.account
     job = owner.submit(body, key)
-    return Finding(entry, Standing.SUBMITTED, job["job_id"])
+    return Finding(entry, Standing.SUBMITTED, job["job_id"], not_before=held_until(job))
 
 
 def report(findings: Sequence[Finding], as_json: bool, fine: Collection[Standing]) -> int:
@@ -119,6 +119,8 @@ def report(findings: Sequence[Finding], as_json: bool, fine: Collection[Standing
             out.print(rows)
         totals = [f"{counts[each]} {each}" for each in Standing if counts[each]]
         out.print(f"{', '.join(totals)}." if totals else "Nothing to reconcile.")
+        if held := [each.not_before for each in findings if each.not_before]:
+            out.print(f"{len(held)} held until the off-peak window opens, at {moment(min(held))}.")
     return NEEDS_ATTENTION if open_points else 0
 
 
@@ -130,4 +132,5 @@ def _as_json(finding: Finding) -> dict[str, object]:
         "standing": finding.standing,
         "job_id": finding.job_id,
         "detail": finding.detail,
+        "not_before": finding.not_before,
     }

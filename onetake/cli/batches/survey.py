@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from enum import StrEnum, auto
 from typing import NamedTuple
 
@@ -47,6 +47,8 @@ class Finding:
     standing: Standing
     job_id: str | None = None
     detail: str | None = None
+    not_before: str | None = None
+    """When the off-peak window opens, for a job that waits for it."""
 
     def __post_init__(self) -> None:
         self.detail = _ADVICE.get(self.standing, self.detail)
@@ -103,7 +105,7 @@ class Survey:
         outdone = rivals and rivals[-1].uploaded_at > latest.uploaded_at
         if outdone and found.standing in (Standing.SUCCEEDED, *RETRYABLE, Standing.CANCELLED):
             return Finding(entry, Standing.TAKEN, found.job_id)
-        return Finding(entry, found.standing, found.job_id, found.detail)
+        return replace(found, entry=entry)
 
     def _add(self, finding: Finding, uploaded_at: str) -> None:
         work = _Work(datetime.fromisoformat(uploaded_at), finding.entry.content, finding)
@@ -117,7 +119,13 @@ class Survey:
 def job_finding(job: Json) -> Finding:
     account = job["account"] or OPERATOR
     entry = Entry(job["asset"], job["source"], None, account, job["operation"], job["options"])
-    return Finding(entry, _standing_of(job), job["job_id"], job["message"])
+    return Finding(entry, _standing_of(job), job["job_id"], job["message"], held_until(job))
+
+
+def held_until(job: Json) -> str | None:
+    opens: str | None = job["not_before"]
+    is_held = opens and not job["ended"] and datetime.fromisoformat(opens) > datetime.now(UTC)
+    return opens if is_held else None
 
 
 def _standing_of(job: Json) -> Standing:
