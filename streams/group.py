@@ -102,6 +102,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         return (self._consumer and await self._consumer.committed(partition)) or 0
 
     def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
+        if self._assigned is not None:
+            log.info("rebalance_began")
         self._assigned = None
 
     def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:

@@ -24,8 +24,9 @@ def test_a_hung_job_is_cancelled_never_early_until_its_executor_confirms(deploy)
     table.configure({"workflows": {"tracked": policy}})
     table.topics.create()
     process = table.start("table")
-    table.publish("uploads", upload("hung"))
+    # The status first, so that it is in time however slow this machine is.
     table.publish("status", status("hung", "running"))
+    table.publish("uploads", upload("hung"))
     assert table.ending("hung")["code"] == "client_deadline"
     stalled, expired = table.records("deadlines")[-2:]
     assert json.loads(stalled.value)["state"] == "running"

@@ -88,9 +88,9 @@ def test_a_slow_rebalance_under_traffic_does_not_set_off_another(deploy):
     with traffic(table):
         wait_for_work(working)
         slow.freeze()
-        rebalances = working.output().count("rebalancing")
+        rebalances = working.output().count("rebalance_began")
         newcomer = table.launch("table")
-        wait_for(lambda: working.output().count("rebalancing") > rebalances)
+        wait_for(lambda: working.output().count("rebalance_began") > rebalances)
         wait_for_work(working)
         slow.thaw()
         newcomer.wait_ready()
