@@ -26,7 +26,7 @@ from tests.support.role_process import RoleProcess
 
 SCRAPE_TARGET_MILLIS = 100
 COST_TARGET = 0.9
-COMPARED = ("bare", "default", "collector that never answers")
+WITH_A_TARGET = ("default", "collector that never answers")
 
 
 class Run(NamedTuple):
@@ -79,19 +79,19 @@ async def measure_throughput(broker: str, jobs: int, rounds: int) -> None:
         }
         await drain(broker, jobs // 4, "bare", {})  # Warms the broker up.
         runs = defaultdict(list)
-        for name in (*variants, *COMPARED * (rounds - 1)):
+        for name in [*variants] * rounds:
             runs[name].append(await drain(broker, jobs, name, variants[name]))
     best = {name: min(its_runs) for name, its_runs in runs.items()}
-    print("throughput, against a table with no metrics or tracing:")
+    print(f"throughput, best of {rounds}, against a table with no metrics or tracing:")
     for name, run in best.items():
-        note = f"  (best of {rounds}; target {COST_TARGET})" if name in COMPARED[1:] else ""
+        note = f"  (target {COST_TARGET})" if name in WITH_A_TARGET else ""
         print(
             f"  {name:30} {EVENTS_PER_JOB * jobs / run.seconds:7,.0f} events/s"
             f"  {best['bare'].seconds / run.seconds:.2f}"
             f"  by CPU time {best['bare'].cpu_seconds / run.cpu_seconds:.2f}{note}"
         )
     # Two runs can differ by more than the target, while a share of one run's samples does not.
-    for name in COMPARED[1:]:
+    for name in WITH_A_TARGET:
         share = statistics.fmean(run.share_in_signals for run in runs[name])
         print(f"profile samples in metrics and tracing, {name}: {share:.1%} (target: under 10%)")
 
