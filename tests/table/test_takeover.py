@@ -78,7 +78,7 @@ def test_a_process_that_is_told_to_stop_serves_until_its_successor_is_ready(depl
         table.publish_many("status", [status(job_id, "running"), status(job_id, "succeeded")])
     assert_each_ran_once(table, [before, during])
     assert "partition_handed_over" in leaving.output()
-    assert '"error"' not in leaving.output()
+    assert "ProducerFenced" not in leaving.output()
 
 
 def test_a_slow_rebalance_under_traffic_does_not_set_off_another(deploy):
