@@ -24,6 +24,8 @@ KINDS = {
 }
 """With each one's share of a long run."""
 
+_RECOVERY_SECONDS = 5
+_CALM_SECONDS = 10
 _ROLE_WEIGHTS = {"table": 10, "worker": 3, "providers": 3, "index": 2, "library": 2, "webhooks": 2}
 
 
@@ -49,6 +51,15 @@ class Faults:
         await self._flowing_since(time.time())
         # Other roles, and a restarted broker, may still be recovering when the next fault comes.
         await self._fleet.all_ready("table")
+
+    async def longest_wait_with_no_fault(self) -> float:
+        """The part of a takeover that is only the machine being busy."""
+        await self.brokers_up()
+        await self._fleet.all_ready()
+        await asyncio.sleep(_RECOVERY_SECONDS)
+        self._traffic.longest_wait = 0
+        await asyncio.sleep(_CALM_SECONDS)
+        return self._traffic.longest_wait
 
     async def brokers_up(self) -> None:
         for broker in self._cluster.brokers:

@@ -41,6 +41,7 @@ HOOKED = ["landing_page", "generated", "gated"]
 
 _HOOK = "receiver"
 _TAKEN = HTTPStatus.NO_CONTENT
+_FAULTS_BETWEEN_PAUSES = 20
 _FAULT_SECONDS = 180
 _SETTLE_SECONDS = 600
 _QUIET_SECONDS = 3
@@ -133,6 +134,9 @@ async def _strike_all(
         await asyncio.wait_for(faults.strike(kind, role), _FAULT_SECONDS)
         seconds = time.monotonic() - began
         say(f"{number:3} {kind:18} {role:10} over in {seconds:5.1f} s, {traffic.jobs:,} jobs")
+        if number % _FAULTS_BETWEEN_PAUSES == _FAULTS_BETWEEN_PAUSES // 2:
+            wait = await asyncio.wait_for(faults.longest_wait_with_no_fault(), _FAULT_SECONDS)
+            say(f"With no fault, the longest wait for a start was {wait:.1f} s")
     while traffic.jobs < plan.jobs:  # noqa: ASYNC110
         await asyncio.sleep(0.1)
     traffic.rate = 0
