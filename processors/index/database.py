@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from filelock import FileLock, Timeout
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from schemas.settings.root import Settings
@@ -14,6 +15,7 @@ SQLITE_FILE = "index.sqlite"
 
 _BUSY_SECONDS = 15
 """Less than the time that a role has to stop."""
+_TURN_SECONDS = 1
 _CONNECT_SECONDS = 5
 _WRITER_CACHE_KIB = 128 * 1024
 
@@ -77,9 +79,26 @@ def _open_sqlite(url: sa.URL, file: Path, writer: bool) -> sa.Engine:
 
     @sa.event.listens_for(engine, "begin")
     def begin(connection: sa.Connection) -> None:
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if writer else "BEGIN")
+        if writer:
+            _begin_in_turn(connection, file)
+        else:
+            connection.exec_driver_sql("BEGIN")
 
     return engine
+
+
+def _begin_in_turn(connection: sa.Connection, file: Path) -> None:
+    """SQLite keeps no queue, so a busy writer would retake the lock before a waiting one wakes.
+
+    Whoever waits holds the place of next in line. If that process is frozen, we go ahead.
+    """
+    next_in_line = FileLock(f"{file}.next")
+    with suppress(Timeout):
+        next_in_line.acquire(_TURN_SECONDS, poll_interval=0.005)
+    try:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    finally:
+        next_in_line.release()
 
 
 def _inode(file: Path) -> int | None:
