@@ -55,7 +55,6 @@ class Faults:
     async def longest_wait_with_no_fault(self) -> float:
         """The part of a takeover that is only the machine being busy."""
         await self.brokers_up()
-        await self._fleet.all_ready()
         await asyncio.sleep(_RECOVERY_SECONDS)
         self._traffic.longest_wait = 0
         await asyncio.sleep(_CALM_SECONDS)
