@@ -16,7 +16,7 @@ from onetake.config import load_settings
 from schemas.policies import merged
 from schemas.states import ENDINGS
 from streams.process.ports import LOOPBACK, free_port
-from tests.support.machine import run_onetake
+from tests.support.machine import ONETAKE, run_onetake
 from tests.support.role_process import RoleProcess
 from tests.support.topics import Topics
 from tests.support.waiting import wait_for
@@ -31,7 +31,11 @@ class Deployment:
     last_logs: ClassVar[list[tuple[str, str]]] = []
     """Of the deployment closed last, for a test that fails inside its `with`."""
 
-    def __init__(self, broker, config=None, *, partitions=2, create_topics=True, env=None):
+    def __init__(
+        self, broker, config=None, *, partitions=2, create_topics=True, env=None, program=ONETAKE
+    ):
+        self.program = program
+        """The `onetake` command, for the processes that start from now on."""
         self.folder = Path(tempfile.mkdtemp(prefix="onetake-test-"))
         self.config_path = self.folder / "onetake.toml"
         self.env = env or {}
@@ -52,8 +56,11 @@ class Deployment:
         self.topics = Topics(self.settings)
         self._closing = contextlib.ExitStack()
         self.active.append(self)
-        if create_topics:
+        if create_topics and program == ONETAKE:
             self.topics.create()
+        elif create_topics:
+            created = self.cli("topics")
+            assert created.returncode == 0, created.stderr
 
     def configure(self, changes):
         """Merge changes into the configuration, for the processes that start from now on."""
@@ -64,7 +71,8 @@ class Deployment:
     def launch(self, role, env=None):
         """Start one more process of a role, without waiting for it."""
         log = self.folder / f"{len(self.processes)}-{role}.log"
-        process = RoleProcess(role, self.config_path, log, os.environ | self.env | (env or {}))
+        env = os.environ | self.env | (env or {})
+        process = RoleProcess(role, self.config_path, log, env, self.program)
         self.processes.append(process)
         return process
 
@@ -136,7 +144,8 @@ class Deployment:
             "ONETAKE_API_URL": self.api_url,
             "ONETAKE_TOKEN": OPERATOR_TOKEN,
         }
-        return run_onetake(*arguments, env=found_by | self.env | (env or {}), **options)
+        env = found_by | self.env | (env or {})
+        return run_onetake(*arguments, env=env, program=self.program, **options)
 
     def close(self):
         self._closing.close()

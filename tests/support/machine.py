@@ -27,10 +27,10 @@ def shared_media(*parts):
     return folder.joinpath(*parts)
 
 
-def run_onetake(*arguments, env=None, timeout=180, **options):
+def run_onetake(*arguments, env=None, timeout=180, program=ONETAKE, **options):
     """Run the command to its end, with `env` added to the environment."""
     return subprocess.run(
-        [*ONETAKE, *map(str, arguments)],
+        [*program, *map(str, arguments)],
         env=os.environ | (env or {}),
         capture_output=True,
         text=True,
