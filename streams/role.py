@@ -30,6 +30,10 @@ class Assignment:
     """One partition that this process serves, and how that is going."""
 
     partition: int
+    promoted: asyncio.Event = field(default_factory=asyncio.Event)
+    """Until it is set we are a standby, and another process owns the partition."""
+    warm: bool = False
+    """As a standby, we have caught up with the owner."""
     ready: bool = False
     lag: int = 0
     last_beat: float = field(default_factory=time.monotonic)

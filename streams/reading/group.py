@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
@@ -12,7 +12,8 @@ from aiokafka.errors import KafkaError
 from schemas.settings.kafka import KafkaSettings
 from schemas.topics import Topic
 from streams.kafka.clients import METADATA_MILLIS, new_consumer, started
-from streams.reading.assignor import OwnerAssignor
+from streams.reading.assignor import Duties, Held, OwnerAssignor
+from streams.reading.standbys import Serve, Standbys
 from streams.role import Assignment, OutOfReach, Role
 from streams.topics.admin import has_members
 
@@ -50,6 +51,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     A task that is ready goes on for up to `handover_seconds` after its partition has moved, or
     the role was told to stop. That suits one that its successor fences when it is ready too.
+    Such a task is also started in one other process, as a standby that waits to be promoted.
     With `eager`, every task stops before a rebalance, so a successor finds what it saved last.
 
     Unless the tasks read added partitions too, a record in one of those is reported as stray.
@@ -76,9 +78,15 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         self._assigned: set[int] | None = None
         self._assigned_at = 0.0
         self._tasks: dict[int, asyncio.Future[None]] = {}
+        self._assignor = OwnerAssignor(role.partitions, self._held)
+        self._standbys = Standbys()
         self.assignments: dict[int, Assignment] = {}
 
-    async def run(self, serve: Callable[[Assignment], Awaitable[None]]) -> None:
+    @property
+    def standing_by(self) -> list[Assignment]:
+        return list(self._standbys.assignments.values())
+
+    async def run(self, serve: Serve) -> None:
         """Serve until the role stops. An error that is not Kafka's ends the whole role."""
         try:
             while not self._role.stopping.is_set():
@@ -117,12 +125,12 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             assignment.rebalances += 1
         log.info("partitions_assigned", partitions=sorted(self._assigned))
 
-    async def _run_as_member(self, serve: Callable[[Assignment], Awaitable[None]]) -> None:
+    async def _run_as_member(self, serve: Serve) -> None:
         unsubscribed = new_consumer(
             self._kafka,
             group_id=self._name,
             auto_offset_reset="latest",
-            partition_assignment_strategy=(OwnerAssignor(self._role.partitions),),
+            partition_assignment_strategy=(self._assignor,),
             metadata_max_age_ms=METADATA_MILLIS,
         )
         async with started(unsubscribed, self._kafka) as consumer:
@@ -141,6 +149,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
                 # What does not hand over stops before we leave, so that nothing is half done.
                 await self._release(keeping=set())
                 self._consumer = self._assigned = None
+                await self._standbys.keep(set(), serve)
 
     async def _serve_until_replaced(self) -> None:
         """We have left the group. If nobody else is in it, there is nobody to wait for."""
@@ -156,10 +165,10 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def _join(self) -> None:
         assert self._consumer is not None
-        self._assigned = None
+        self._assigned, self._assignor.duties = None, Duties()
         self._consumer.subscribe(list(self._topics), listener=self)
 
-    async def _follow_assignment(self, serve: Callable[[Assignment], Awaitable[None]]) -> None:
+    async def _follow_assignment(self, serve: Serve) -> None:
         if self._assigned is not None:
             self._assigned_at = time.monotonic()
         elif time.monotonic() - self._assigned_at > _JOIN_SECONDS:
@@ -180,9 +189,23 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             self._role.report_outage()
             await asyncio.sleep(_RETRY_SECONDS / 4)
             self._join()
+        await self._standbys.drop_failed()
         for number in (self._assigned or set()) - self._tasks.keys():
-            self.assignments[number] = Assignment(number)
-            self._tasks[number] = asyncio.ensure_future(serve(self.assignments[number]))
+            self.assignments[number], self._tasks[number] = self._standbys.promote(number, serve)
+        if self._assigned is not None and self._handover_seconds:
+            await self._do_duties(self._assignor.duties, serve)
+
+    async def _do_duties(self, duties: Duties, serve: Serve) -> None:
+        if duties.stands_in and all(each.ready for each in self.assignments.values()):
+            self._join()
+        await self._standbys.keep(duties.stands_by - self._tasks.keys(), serve)
+
+    def _held(self) -> Held:
+        every = [*self.assignments.values(), *self.standing_by]
+        return Held(
+            serving=frozenset(each.partition for each in every if each.ready),
+            warm=frozenset(each.partition for each in every if each.warm),
+        )
 
     async def _release(self, keeping: set[int] | None) -> None:
         """Stop the tasks that have handed over. In a rebalance, what we keep is not yet known."""

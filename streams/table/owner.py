@@ -1,4 +1,4 @@
-"""The owner of one partition: restore, fence, then read, decide and commit for ever."""
+"""The owner of one partition: stand by or restore, fence, then read, decide and commit."""
 
 import asyncio
 import contextlib
@@ -57,6 +57,8 @@ class Owner:
         self._context = context
         self._assignment = assignment
         self._table = table
+        self._stored = [Partition(context.layout.state, assignment.partition)]
+        self._restore = Restore(table)
         self._shapes: dict[str, Shape] = {}
         self._topics: dict[TopicPartition, Topic] = {}
         """The input partitions that we read."""
@@ -75,6 +77,11 @@ class Owner:
             self._context.kafka,
             self._context.log_clock.expecting_misplaced,
         )
+        if not self._assignment.promoted.is_set():
+            async with following(kafka, self._stored, self._assignment) as follower:
+                await self._restore.stand_by(
+                    follower, self._assignment, self._context.log_clock.now
+                )
         async with contextlib.AsyncExitStack() as owning:
             # While nobody owned the partition, a misplaced record may have gone unnoticed.
             expecting_misplaced.add(self._assignment.partition)
@@ -101,16 +108,15 @@ class Owner:
             self._topics |= {TopicPartition(name, number): topic for number in numbers}
 
     async def _take_over(self, owning: contextlib.AsyncExitStack) -> AIOKafkaProducer:
-        context, kafka = self._context, self._context.kafka
+        context, kafka, restore = self._context, self._context.kafka, self._restore
         state = self._ours(context.layout.state)
-        stored = [Partition(context.layout.state, state.partition)]
-        async with following(kafka, stored, self._assignment, _RESTORE_FETCH_MILLIS) as follower:
-            restore = Restore(follower, self._table)
-            await restore.catch_up()
+        restoring = following(kafka, self._stored, self._assignment, _RESTORE_FETCH_MILLIS)
+        async with restoring as follower:
+            await restore.catch_up(follower)
             # Until our producer has started, the previous owner can still commit.
             writer = new_writer(kafka, context.role.name, self._assignment.partition)
             await owning.enter_async_context(started(writer, kafka))
-            await restore.until((await context.watermarks.of([state]))[state])
+            await restore.until(follower, (await context.watermarks.of([state]))[state])
         self._checkpoint = restore.checkpoint
         return writer
 
@@ -125,7 +131,8 @@ class Owner:
             )
             self._barrier = context.log_clock.next_barrier()
         self._assignment.ready = True
-        log.info("partition_restored", partition=self._assignment.partition)
+        number, as_standby = self._assignment.partition, self._assignment.warm
+        log.info("partition_restored", partition=number, as_standby=as_standby)
         return inputs
 
     async def _resume(self, consumer: AIOKafkaConsumer) -> dict[TopicPartition, int]:

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
-from prometheus_client import Counter
+from prometheus_client import Counter, Gauge
 
 from schemas.base import Millis
 from schemas.settings.kafka import KafkaSettings
@@ -32,6 +32,11 @@ class Runner(Generic[T]):
         self._group = Group(
             kafka, role.name, layout.inputs, role, _HANDOVER_SECONDS, reads_added=True
         )
+        Gauge(
+            "onetake_standby_partitions",
+            "Partitions of other processes whose rows this one has followed to their end.",
+            registry=role.registry,
+        ).set_function(lambda: sum(each.warm for each in self._group.standing_by))
         watermarks = HighWatermarks(kafka)
         log_clock = LogClock(kafka, layout.inputs, role.partitions, self._group, watermarks)
         records_lost = Counter(

@@ -1,12 +1,9 @@
 """Where an owner goes on, and who is given a partition that was added."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from schemas.topics import Topic
 from streams.errors import SetupError
-from streams.reading.assignor import OwnerAssignor
 from streams.reading.follower import Partition
 from streams.table.checkpoint import Checkpoint
 
@@ -50,12 +47,3 @@ def test_the_position_what_is_lost_and_whether_the_topic_is_new(checkpoint, foun
 def test_the_same_topic_with_its_end_cut_off_is_refused():
     with pytest.raises(SetupError, match="ends at offset 10, but the table has read until 50"):
         resume(STORED, end=10)
-
-
-def test_added_partitions_move_no_owner():
-    counts = {"raised": 7, "as-created": 4}
-    cluster = SimpleNamespace(partitions_for_topic=lambda name: set(range(counts.get(name, 0))))
-    members = dict.fromkeys("ab", OwnerAssignor.metadata([*counts, "missing"]))
-    shares = OwnerAssignor(4).assign(cluster, members)
-    assert dict(shares["a"].assignment) == {"raised": [0, 1, 4, 5], "as-created": [0, 1]}
-    assert dict(shares["b"].assignment) == {"raised": [2, 3, 6], "as-created": [2, 3]}

@@ -71,12 +71,12 @@ async def test_a_restore_takes_in_what_the_old_owner_commits_until_it_is_fenced(
         following(kafka, [Partition(Topic.STATE, 0)], fetch_wait_millis=20) as follower,
     ):
         await store(3000, b"before")
-        restore = Restore(follower, rows)
+        restore = Restore(rows)
         while not rows:
             await follower.refresh_bounds()
-            await restore.catch_up()
+            await restore.catch_up(follower)
         await store(2, b"meanwhile")
-        await restore.until(3001 + 1 + 3)  # The two batches, and the commit marker between them.
+        await restore.until(follower, 3001 + 1 + 3)  # Two batches, and a commit marker between.
     assert (len(rows), rows["job-1"], rows["job-2"]) == (3000, b"meanwhile", b"before")
     assert restore.checkpoint.positions == {Topic.UPLOADS: 2}
 

@@ -1,6 +1,7 @@
 """Processes and brokers that fail in mid-stream."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -27,10 +28,13 @@ def test_a_second_process_takes_over(deploy, fault):
     with traffic(table) as job_ids:
         wait_for_work(victim)
         wait_for_work(survivor)
+        wait_for(lambda: survivor.metric("onetake_standby_partitions") == 1)
+        logged = len(survivor.output())
         getattr(victim, fault)()
         send_jobs(table, after := [f"after-{n}" for n in range(20)])
         for job_id in after:
             table.ending(job_id)
+        assert re.search(r'"as_standby": ?true', survivor.output()[logged:])
         if fault == "freeze":
             # It wakes with stale rows and perhaps half a transaction, and must do no harm.
             victim.thaw()
