@@ -5,21 +5,25 @@ Linux, two idle cores and ffmpeg.
 """
 
 import argparse
+import contextlib
+import functools
+import logging
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.media import Cost, verdict
 from benchmarks.streaming import peer, sources
-from benchmarks.streaming.ours import Streamed, streamed
+from benchmarks.streaming.ours import Streamed, held_to, streamed
 from processors.media.streaming.ladder import Rendition
 from schemas.operations.stream import Stream
 from tests.support.brokers import temporary_broker
 
 SAME_SSIM = 0.005
 LEAST_SPEED_UP = 1.7
+CORE, OTHER_CORE, *_ = sorted(os.sched_getaffinity(0), reverse=True)
 
 
 @dataclass
@@ -28,45 +32,54 @@ class Trial:
     folder: Path
     seconds: int
     offer: dict[str, object]
+    keeping: contextlib.ExitStack
 
-    def ours(self, name: str, source: Path, **how: object) -> Streamed:
-        with streamed(self.broker, source, self.offer, **how) as result:
-            print(f"  {name:<24}{result}")
-            return result
+    def ours(
+        self, name: str, source: Path, cores: Sequence[int] = (CORE,), kill_at: float | None = None
+    ) -> Streamed:
+        job = streamed(self.broker, source, self.offer, cores=cores, kill_after_cpu_seconds=kill_at)
+        result = self.keeping.enter_context(job)
+        print(f"  {name:<24}{result}")
+        return result
+
+    @functools.cached_property
+    def camera(self) -> Path:
+        return sources.camera(self.folder, self.seconds)
+
+    @functools.cached_property
+    def one_worker(self) -> Streamed:
+        """Three measures compare with this run."""
+        return self.ours("one worker", self.camera)
 
     def beside_ffmpeg(
-        self, source: Path, options: Callable[[Rendition], dict[str, str]]
-    ) -> tuple[Streamed, Cost, float]:
-        """Judges their quality. Returns both costs, and our bytes against ffmpeg's."""
-        with streamed(self.broker, source, self.offer) as ours:
-            print(f"  {'onetake':<24}{ours}")
-            our_bytes = peer.total_bytes(ours.playlist)
-            our_ssim = peer.ssim_by_rung(ours.playlist, source)
-        playlist = self.folder / "ffmpeg" / "stream.m3u8"
-        theirs = peer.ffmpeg_ladder(source, Stream(**self.offer).plan({}), options, playlist)
+        self, ours: Streamed, source: Path, options: Callable[[Rendition], dict[str, str]]
+    ) -> tuple[Cost, float]:
+        """Judges their quality. Returns ffmpeg's cost, and our bytes against its."""
+        playlist = self.folder / source.stem / "stream.m3u8"
+        with held_to(CORE):
+            theirs = peer.ffmpeg_ladder(source, Stream(**self.offer).plan({}), options, playlist)
+            our_ssim, their_ssim = (peer.ssim_by_rung(p, source) for p in (ours.playlist, playlist))
         print(f"  {'ffmpeg':<24}{theirs.seconds:8.1f} s {theirs.cpu_seconds:8.1f} s of CPU")
-        their_bytes, their_ssim = peer.total_bytes(playlist), peer.ssim_by_rung(playlist, source)
+        our_bytes, their_bytes = peer.total_bytes(ours.playlist), peer.total_bytes(playlist)
         print(f"  {our_bytes / 1e6:.2f} MB against {their_bytes / 1e6:.2f} MB")
         assert our_ssim.keys() == their_ssim.keys()
         for height, ssim in our_ssim.items():
             print(f"  {height:4}p: SSIM {ssim:.4f} against {their_ssim[height]:.4f}")
         loss = max(their_ssim[height] - ssim for height, ssim in our_ssim.items())
         verdict("SSIM below ffmpeg's at the worst rung, thousandths", 1000 * loss, 1000 * SAME_SSIM)
-        return ours, theirs, our_bytes / their_bytes
+        return theirs, our_bytes / their_bytes
 
 
 def ladder(trial: Trial) -> None:
     """A ladder from 1080p on one worker, against one ffmpeg command"""
-    source = sources.camera(trial.folder, trial.seconds)
-    ours, theirs, _ = trial.beside_ffmpeg(source, peer.by_quality)
+    ours = trial.one_worker
+    theirs, _ = trial.beside_ffmpeg(ours, trial.camera, peer.by_quality)
     verdict("CPU time against ffmpeg", ours.cpu_seconds / theirs.cpu_seconds, 1.3)
 
 
 def workers(trial: Trial) -> None:
     """Two workers against one, each held to a core, from 1080p"""
-    source, cores = sources.camera(trial.folder, trial.seconds), sorted(os.sched_getaffinity(0))
-    one = trial.ours("one worker", source, cores=[cores[0]])
-    two = trial.ours("two workers", source, cores=[cores[0], cores[1]])
+    one, two = trial.one_worker, trial.ours("two workers", trial.camera, (CORE, OTHER_CORE))
     ratio = one.seconds / two.seconds
     outcome = "met" if ratio >= LEAST_SPEED_UP else "MISSED"
     print(f"  {'times as fast':<52}{ratio:7.2f}  target >= {LEAST_SPEED_UP:<5g}{outcome}")
@@ -74,9 +87,8 @@ def workers(trial: Trial) -> None:
 
 def killed(trial: Trial) -> None:
     """A worker killed at 90% against one left alone, from 1080p"""
-    source = sources.camera(trial.folder, trial.seconds)
-    whole = trial.ours("left alone", source)
-    struck = trial.ours("killed", source, kill_after_cpu_seconds=0.9 * whole.cpu_seconds)
+    whole = trial.one_worker
+    struck = trial.ours("killed", trial.camera, kill_at=0.9 * whole.cpu_seconds)
     verdict("CPU time in all", struck.cpu_seconds / whole.cpu_seconds, 1.1)
 
 
@@ -91,16 +103,17 @@ def length(trial: Trial) -> None:
 def slides(trial: Trial) -> None:
     """A slide lecture in 1080p, against a ladder at fixed bit rates"""
     source = sources.slides(trial.folder, trial.seconds)
-    *_, bytes_ratio = trial.beside_ffmpeg(source, peer.at_a_fixed_rate)
+    _, bytes_ratio = trial.beside_ffmpeg(
+        trial.ours("onetake", source), source, peer.at_a_fixed_rate
+    )
     verdict("bytes against the fixed rates", bytes_ratio, 0.5)
 
 
 def six_hours(trial: Trial) -> None:
     """The longest source, at 240p, decoded again by ffmpeg"""
     source = sources.small_camera(trial.folder, trial.seconds)
-    with streamed(trial.broker, source, trial.offer) as result:
-        print(f"  {'onetake':<24}{result}")
-        ours, wanted = peer.frames_in(result.playlist), peer.frames_in(source)
+    playlist = trial.ours("onetake", source).playlist
+    ours, wanted = peer.frames_in(playlist), peer.frames_in(source)
     print(f"  {ours} frames with no warning, of the source's {wanted}")
     verdict("frames lost or added", abs(ours - wanted), 0)
 
@@ -128,13 +141,15 @@ def main() -> None:
     if asked.seconds is not None and asked.seconds < 2:
         parser.error("--seconds must be at least 2")
     offer = {"segment_seconds": 1, "part_seconds": 2} if asked.quick else {}
-    with temporary_broker() as broker:
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # New topics make clients retry.
+    with temporary_broker() as broker, contextlib.ExitStack() as keeping:
+        folder = Path(keeping.enter_context(tempfile.TemporaryDirectory()))
+        trial = functools.cache(lambda size: Trial(broker.address, folder, size, offer, keeping))
         for name in asked.names or by_name:
             measure = by_name[name]
             seconds = asked.seconds or TRIALS[measure][asked.quick]
             print(f"{name}: {measure.__doc__} ({seconds} s)", flush=True)
-            with tempfile.TemporaryDirectory() as folder:
-                measure(Trial(broker.address, Path(folder), seconds, offer))
+            measure(trial(seconds))
 
 
 if __name__ == "__main__":

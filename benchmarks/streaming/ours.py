@@ -14,7 +14,7 @@ import psutil
 from tests.support import Deployment
 from tests.support.role_process import RoleProcess
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 1
 
 
 class Streamed(NamedTuple):
@@ -40,32 +40,37 @@ def streamed(
     source: Path,
     offer: dict[str, object],
     *,
-    cores: Sequence[int | None] = (None,),
+    cores: Sequence[int],
     kill_after_cpu_seconds: float | None = None,
 ) -> Iterator[Streamed]:
-    """`cores` has each worker's, or None for all. The stream's files go when the block ends."""
+    """A worker is held to each of `cores`. The stream's files go when the block ends."""
     with Deployment(broker, {"workflows": {"streaming": {"stream": offer}}}, partitions=4) as stack:
         stack.start("table", "index", "api")
         for worker in [_launch_worker(stack, core) for core in cores]:
             worker.wait_ready()
-        result = _follow(stack, source, kill_after_cpu_seconds)
+        result = _follow(stack, source, cores[0], kill_after_cpu_seconds)
         for process in stack.processes:
             process.reap()
         yield result
 
 
-def _launch_worker(stack: Deployment, core: int | None) -> RoleProcess:
-    if core is None:
-        return stack.launch("worker")
+@contextlib.contextmanager
+def held_to(core: int) -> Iterator[None]:
+    """Processes that are started meanwhile stay on this core."""
     everywhere = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {core})  # For the worker to inherit.
+    os.sched_setaffinity(0, {core})
     try:
-        return stack.launch("worker")
+        yield
     finally:
         os.sched_setaffinity(0, everywhere)
 
 
-def _follow(stack: Deployment, source: Path, kill_at: float | None) -> Streamed:
+def _launch_worker(stack: Deployment, core: int) -> RoleProcess:
+    with held_to(core):
+        return stack.launch("worker")
+
+
+def _follow(stack: Deployment, source: Path, core: int, kill_at: float | None) -> Streamed:
     api = stack.api()
     with source.open("rb") as file:
         stored = api.post("/v1/sources", content=file).raise_for_status().json()["source"]
@@ -80,7 +85,7 @@ def _follow(stack: Deployment, source: Path, kill_at: float | None) -> Streamed:
         if kill_at and (spent := _cpu_seconds(stack)) - uncounted >= kill_at:
             stack.running("worker")[0].reap()
             uncounted -= spent - _cpu_seconds(stack)  # The dead worker's time still counts.
-            stack.launch("worker")
+            _launch_worker(stack, core)
             kill_at = None
         job = api.get(f"/v1/jobs/{job['job_id']}").raise_for_status().json()
     cpu_seconds = _cpu_seconds(stack) - uncounted

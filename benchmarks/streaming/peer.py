@@ -8,11 +8,13 @@ from pathlib import Path
 import m3u8
 
 from benchmarks.media import FFMPEG, RATE, Cost, run
-from benchmarks.streaming.sources import LONGEST_PIECE_SECONDS
 from processors.media.picture.geometry import Size
 from processors.media.streaming.ladder import Rendition, full_ladder
 from processors.media.writing.encoding import stream_options
 from schemas.operations.stream import StreamPlan
+
+_COMPARED_SECONDS = 60
+"""Enough for a join of two parts, and for four slides."""
 
 
 def by_quality(rung: Rendition) -> dict[str, str]:
@@ -61,7 +63,7 @@ def total_bytes(playlist: Path) -> int:
 
 
 def ssim_by_rung(playlist: Path, source: Path) -> dict[int, float]:
-    """Against the source at the rung's size, frame by frame, until the source repeats itself."""
+    """Against the source at the rung's size, frame by frame."""
     found = {}
     for variant in m3u8.load(str(playlist)).playlists:
         if not variant.stream_info.resolution:  # ffmpeg also lists its sound alone.
@@ -72,7 +74,7 @@ def ssim_by_rung(playlist: Path, source: Path) -> dict[int, float]:
         command = (
             *("ffmpeg", "-nostdin", "-i", playlist.with_name(variant.uri), "-i", source),
             *("-lavfi", f"{graph};[rung][source]ssim=shortest=1", "-an"),
-            *("-frames:v", LONGEST_PIECE_SECONDS * RATE, "-f", "null", "-"),
+            *("-frames:v", _COMPARED_SECONDS * RATE, "-f", "null", "-"),
         )
         log = subprocess.run([*map(str, command)], capture_output=True, text=True, check=True)
         found[height] = float(re.findall(r"All:([\d.]+)", log.stderr)[-1])

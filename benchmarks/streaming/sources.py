@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from benchmarks.media import FFMPEG, RATE, cached, run
 
-LONGEST_PIECE_SECONDS = 120
+_LONGEST_PIECE_SECONDS = 120
 _SLIDE_SECONDS = 15
 _H264 = ("-preset", "veryfast", "-g", 2 * RATE, "-pix_fmt", "yuv420p", "-colorspace", "bt709")
 
@@ -27,7 +27,7 @@ def small_camera(folder: Path, seconds: int) -> Path:
 
 def slides(folder: Path, seconds: int) -> Path:
     """1080p pages of text, with a small moving picture in a corner, where the speaker would be."""
-    length = min(seconds, LONGEST_PIECE_SECONDS)
+    length = min(seconds, _LONGEST_PIECE_SECONDS)
     for number in range(length // _SLIDE_SECONDS + 2):
         _slide(number).save(folder / f"slide-{number}.png")
     piece = cached(

@@ -69,6 +69,8 @@ def _decode(container: InputContainer) -> Played:
         raise JobFailure(Code.OUTPUT_CORRUPT, "A segment of the stream has a gap.")
     sizes, level = [], 0.0
     make_strict(stream)
+    # Deblocking only smooths pixels, which nothing here looks at. It finds no error.
+    stream.codec_context.options |= {"skip_loop_filter": "all"}
     for frame in flawless(f for packet in (*packets, None) for f in stream.decode(packet)):
         if isinstance(frame, av.AudioFrame):
             level = level if level >= SILENT else max(level, min(1, peak(frame)))
