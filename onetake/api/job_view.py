@@ -72,9 +72,9 @@ def job_view(indexed: Indexed, caller: Identity, links: Links) -> JobView:
         cancellation=_cancellation(job.cancellation) if job.cancellation else None,
         history=_history(job),
         events=[
-            JobEvent(at=to_datetime(at), what=what, detail=detail)
-            for at, what, detail in job.history
-            if what not in _STATES and (caller.is_operator or what != "note")
+            JobEvent(at=to_datetime(each.at), what=each.what, detail=each.detail)
+            for each in job.history
+            if each.what not in _STATES and (caller.is_operator or each.what != "note")
         ],
         outputs=outputs,
         srcset=srcsets(outputs),

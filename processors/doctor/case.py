@@ -112,7 +112,11 @@ class Case:
         if job.is_pipeline:
             cut = (step for step in self.children if job.ended and not step.has_result)
             return self.stalled_now or any(step.stalled_there for step in cut)
-        stalls = (step.at for step in job.history if step[1:] == ("stalled", self.last_state))
+        stalls = (
+            step.at
+            for step in job.history
+            if (step.what, step.detail) == ("stalled", self.last_state)
+        )
         return self.stalled_now or any(at > (job.progressed_at or 0) for at in stalls)
 
     @property

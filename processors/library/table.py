@@ -18,7 +18,8 @@ from schemas.library_inputs import LIBRARY_INPUT, EraseAssets, Rollback, key_of
 from schemas.settings.root import Settings
 from schemas.stored.rows import UnknownFormat
 from schemas.topics import Topic
-from streams.table.logic import Input, Layout, Table, Transaction, trace_headers
+from streams.kafka.headers import trace_headers
+from streams.table.logic import Input, Layout, Table, Transaction
 from streams.telemetry.tracing import record_span
 
 log = structlog.get_logger()

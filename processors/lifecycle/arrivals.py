@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from schemas.base import Millis
 from schemas.emissions import Emission, Reason, Rejection
 from schemas.events import Cancel, Status, Upload
@@ -13,7 +15,7 @@ Origin = tuple[str, int, int]
 """The topic, partition and offset at which a record first reached Kafka."""
 
 
-class Arrival(NamedTuple):
+class Arrival(Struct, frozen=True):
     """An event, and the moment at which Kafka took it."""
 
     event: Upload | Status | Cancel | Internal

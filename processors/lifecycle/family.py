@@ -8,6 +8,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from processors.lifecycle import children, parts, pipelines, timers
 from processors.lifecycle.arrivals import Arrival, Decision, Emitted, Row, TimePassed
 from processors.lifecycle.decide import apply_held, decide
@@ -26,7 +28,7 @@ class Partition(NamedTuple):
     catalog: Catalog
 
 
-class Change(NamedTuple):
+class Change(Struct, frozen=True):
     job_id: str
     before: Row
     after: Row
@@ -37,11 +39,11 @@ def decide_all(
     partition: Partition, job_id: str, arrival: Arrival | TimePassed, now: Millis
 ) -> list[Change]:
     """The changes, in the order in which to store them. No row that is given is altered."""
-    row = partition.row(job_id)
     if isinstance(arrival, TimePassed):
         family = _Family(partition, now)
         family.pass_time(job_id, arrival.until)
         return family.changes
+    row = partition.row(job_id)
     decision = decide(row, arrival, now, partition.catalog)
     return follow(partition, job_id, row, decision, arrival.at, now)
 
@@ -64,6 +66,8 @@ class _Family:
         self._partition = partition
         self._now = now
         self._rows: dict[str, Row] = {}
+        """Those that have changed."""
+        self._stored: dict[str, Row] = {}
         self._unsettled: deque[str] = deque()
 
     def pass_time(self, job_id: str, until: Millis) -> None:
@@ -136,7 +140,11 @@ class _Family:
                 self.put(parent_id, update.decision())
 
     def _row(self, job_id: str) -> Row:
-        return self._rows[job_id] if job_id in self._rows else self._partition.row(job_id)
+        if job_id in self._rows:
+            return self._rows[job_id]
+        if job_id not in self._stored:  # The table may have to parse it each time.
+            self._stored[job_id] = self._partition.row(job_id)
+        return self._stored[job_id]
 
     def _job(self, job_id: str) -> Job | None:
         return row if isinstance(row := self._row(job_id), Job) else None

@@ -12,7 +12,7 @@ MAX_REPEATS = 16
 
 def held_from(arrival: Arrival) -> HeldEvent | None:
     """None for an event that cannot end a job, and so has nothing to wait for."""
-    event, at, origin, traceparent, _ = arrival
+    event, at, origin, traceparent = arrival.event, arrival.at, arrival.origin, arrival.traceparent
     match event:
         case Status():
             state = read_state(event.state)

@@ -2,7 +2,8 @@
 
 import zlib
 from collections.abc import Callable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from processors.lifecycle import leases, steps
 from processors.lifecycle.update import JobUpdate
@@ -21,7 +22,7 @@ _LONGEST_CANCEL_WAIT_SECONDS = 3600
 _RETENTION_STEP = 1000
 
 
-class Timer(NamedTuple):
+class Timer(Struct, frozen=True):
     at: Millis
     fire: Callable[[JobUpdate, Millis, Catalog], None] | None
     """None when it is time to forget the job."""

@@ -1,7 +1,5 @@
 """A job while a decision is being made, and the few ways in which it can change."""
 
-from copy import copy
-
 from msgspec.structs import replace
 
 from processors.lifecycle.arrivals import Arrival, Decision, Emitted, rejection
@@ -17,7 +15,7 @@ MAX_HISTORY = 24
 
 class JobUpdate:
     def __init__(self, job: Job, now: Millis) -> None:
-        self.job = copy(job)
+        self.job = replace(job)
         self.now = now
         self.emitted: list[Emitted] = []
         self._original = job

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import get_args
 
+import msgspec
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 
@@ -26,7 +27,8 @@ from schemas.events import DROPPED_IF_BAD, MAX_EVENT_BYTES, Cancel, Status, Uplo
 from schemas.internal import INTERNAL, AskForResults, EarlierResult, Internal
 from schemas.topics import Topic
 from streams.kafka.decompression import OVERSIZED
-from streams.table.logic import Input, Transaction, trace_headers
+from streams.kafka.headers import trace_headers
+from streams.table.logic import Input, Transaction
 
 _READERS: dict[Topic, Callable[[bytes], Upload | Status | Cancel | Internal]] = {
     Topic.UPLOADS: Upload.__pydantic_validator__.validate_json,
@@ -40,6 +42,7 @@ _DROPPABLE = {
     for topic, kind in ((Topic.UPLOADS, Upload), (Topic.STATUS, Status))
 }
 _WRITERS = {kind: TypeAdapter(kind).serializer.to_json for kind in get_args(Emission)}
+_ENCODER = msgspec.json.Encoder()
 
 _TOPICS: dict[type[Emission], Topic] = {
     StartCommand: Topic.COMMANDS,
@@ -76,9 +79,13 @@ def read(record: Input, origin: Origin) -> Arrival | Rejection:
 
 
 def write(emission: Emission, traceparent: str | None, transaction: Transaction) -> None:
-    if type(emission) is Duplicate:
+    if type(emission) is Transition:
+        # Four times as quick as pydantic. It knows no aliases, but no value has a bare quote.
+        value = _ENCODER.encode(emission).replace(b',"from_":', b',"from":', 1)
+    elif type(emission) is Duplicate:
         return
-    value = _WRITERS[type(emission)](emission)
+    else:
+        value = _WRITERS[type(emission)](emission)
     headers = trace_headers(traceparent)
     if topic := _TOPICS.get(type(emission)):
         transaction.emit(topic, emission.job_id, value, headers)

@@ -17,7 +17,7 @@ class Excess:
 
     def has(self, change: Change, now: Millis) -> bool:
         """Whether this only accepts such an account's job, or gives up on one."""
-        _, before, job, _ = change
+        before, job = change.before, change.after
         if type(job) is not Job or not (job.is_leased and job.heard_at is None) or job.has_family:
             return False
         if before is None:

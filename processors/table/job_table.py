@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import structlog
 from aiokafka import ConsumerRecord
+from msgspec.structs import replace
 
 from processors.lifecycle.arrivals import Arrival, Decision, Emitted, Row, TimePassed, rejected
 from processors.lifecycle.decide import give_up
@@ -56,8 +57,9 @@ class JobTable(Table):
         self._changed: dict[str, Row] = {}
         self._to_observe: list[Decision] = []
         self._excess = Excess()
-        self._may_wait = _MOST_WAITING
-        """How many more decisions the open transaction can take before it must be committed."""
+        self._waiting = 0
+        """How many of the open transaction's decisions nobody needs yet."""
+        self._is_needed = False
         self.row_store = RowStore(catalog, _PARSED_ROWS // partitions)
 
     def restore(self, key: str, record: ConsumerRecord) -> None:
@@ -95,7 +97,7 @@ class JobTable(Table):
         self._changed.clear()
 
     def can_wait(self) -> bool:
-        return 0 < self._may_wait < _MOST_WAITING
+        return not self._is_needed and 0 < self._waiting < _MOST_WAITING
 
     def next_due(self, now: Millis) -> Millis | None:
         return self.row_store.timers.next_due(now)
@@ -117,7 +119,7 @@ class JobTable(Table):
 
     def committed(self) -> None:
         decisions, self._to_observe = self._to_observe, []
-        self._may_wait = _MOST_WAITING
+        self._waiting, self._is_needed = 0, False
         self._observer(decisions)
 
     def _partition(self, transaction: Transaction) -> Partition:
@@ -149,14 +151,15 @@ class JobTable(Table):
 
     def _take(self, outcome: _Outcome, transaction: Transaction) -> None:
         for change, news in outcome:
-            job_id, before, after, emitted = change
-            is_excess = self._excess.has(change, transaction.now)
-            self._may_wait = self._may_wait - 1 if is_excess else 0
-            self._emit(after, emitted, transaction)
-            if after is not before:
-                self._changed[job_id] = after
+            if self._excess.has(change, transaction.now):
+                self._waiting += 1
+            else:
+                self._is_needed = True
+            self._emit(change.after, change.emitted, transaction)
+            if change.after is not change.before:
+                self._changed[change.job_id] = change.after
             if news:
-                tell_library(news, job_id, transaction)
+                tell_library(news, change.job_id, transaction)
 
     def _emit(self, row: Row, emitted: list[Emitted], transaction: Transaction) -> None:
         # Keeping every decision until the commit would push the next ones out of the CPU's cache.
@@ -169,7 +172,7 @@ class JobTable(Table):
 
 
 def _with_news(changes: list[Change]) -> _Outcome:
-    return [(each, news_of(each.before, each.after)) for each in changes]
+    return [(each, news_of(each)) for each in changes]
 
 
 def _with_full_source(arrival: Arrival, upload: Upload, storage_url: str) -> Arrival:
@@ -177,4 +180,4 @@ def _with_full_source(arrival: Arrival, upload: Upload, storage_url: str) -> Arr
     full = in_full(upload.source, storage_url)
     if full == upload.source:
         return arrival
-    return arrival._replace(event=upload.model_copy(update={"source": full}))
+    return replace(arrival, event=upload.model_copy(update={"source": full}))

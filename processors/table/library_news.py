@@ -1,10 +1,11 @@
 """What the library is told of a job's files, in the transaction that changes the job."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from processors.lifecycle.arrivals import Row
+from processors.lifecycle.family import Change
 from schemas.base import OPERATOR
-from schemas.job_files import concerns_library, job_files, pipeline_publication, set_files
+from schemas.emissions import PipelinePublication
+from schemas.job_files import concerns_library, job_files, set_files
 from schemas.library_inputs import JobFiles, WorkStopped, key_of
 from schemas.states import State
 from schemas.stored.job import Job
@@ -14,8 +15,9 @@ from streams.table.logic import Transaction
 News = Sequence[JobFiles | WorkStopped]
 
 
-def news_of(old: Row, new: Row) -> News:
+def news_of(change: Change) -> News:
     """When it begins, when it ends, and when work that outlasted it has stopped."""
+    old, new = change.before, change.after
     if type(new) is not Job:
         return ()
     if type(old) is not Job:
@@ -27,7 +29,7 @@ def news_of(old: Row, new: Row) -> News:
         return [WorkStopped(ref=new.ref)] if stopped else ()
     if not ((stopped or not old.ended) and concerns_library(new)):
         return ()
-    return [*_published_steps(new), job_files(new)[-1], *_abandoned_parts(new)]
+    return [*_published_steps(change), job_files(new)[-1], *_abandoned_parts(new)]
 
 
 def tell_library(news: News, job_id: str, transaction: Transaction) -> None:
@@ -43,10 +45,9 @@ def _abandoned_parts(job: Job) -> list[WorkStopped]:
     return [WorkStopped(ref=job.ref, kept_for=job.account or OPERATOR)]
 
 
-def _published_steps(job: Job) -> list[JobFiles]:
+def _published_steps(change: Change) -> Iterator[JobFiles]:
     """They are told first, so that the ended pipeline never looks as if it published nothing."""
-    sent = pipeline_publication(job) if job.is_pipeline and job.state is State.SUCCEEDED else None
-    if sent is None:
-        return []
-    sets = sent.sets.items()
-    return [each for slot, made in sets for each in set_files(sent.account, sent.asset, slot, made)]
+    for sent, _ in change.emitted:
+        if isinstance(sent, PipelinePublication):
+            for slot, made in sent.sets.items():
+                yield from set_files(sent.account, sent.asset, slot, made)

@@ -17,12 +17,12 @@ from schemas.holdings import job_ref
 from schemas.internal import Verdict
 from schemas.notices import Notice
 from schemas.operations.base import Plan
-from schemas.policies import LOCAL, is_external, is_pull
+from schemas.policies import is_external
 from schemas.states import ENDINGS, UNCONFIRMED, CancelState, State
 from schemas.stored.policy import PolicySnapshot, StepPolicy
 
 
-class HistoryEntry(NamedTuple):
+class HistoryEntry(Struct, frozen=True, array_like=True, gc=False):
     """A line of a job's history: a state entered, or something else that happened to it."""
 
     at: Millis
@@ -226,7 +226,7 @@ class Job(Struct, kw_only=True, omit_defaults=True, gc=False):
     @property
     def is_leased(self) -> bool:
         """Whether its attempts run only under a lease, so that with none nothing is running."""
-        return self.executor == LOCAL or is_pull(self.executor)
+        return self.policy.is_leased
 
     @property
     def is_leased_by_status(self) -> bool:

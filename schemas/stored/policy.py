@@ -11,6 +11,7 @@ from schemas.formats import FileFormat
 from schemas.off_peak import OffPeak
 from schemas.operations import OPERATIONS
 from schemas.operations.base import Offer, Plan
+from schemas.policies import LOCAL, is_pull
 from schemas.states import State
 
 
@@ -103,6 +104,10 @@ class PolicySnapshot(Contract):
             return offer.plan(options) if offer else None
         except (ValidationError, TypeError):
             return None
+
+    @cached_property
+    def is_leased(self) -> bool:
+        return self.executor == LOCAL or is_pull(self.executor)
 
     @cached_property
     def _plans(self) -> dict[str, Plan | None]:

@@ -9,12 +9,12 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.coordinator.assignors.range import RangePartitionAssignor
 from aiokafka.helpers import create_ssl_context
-from aiokafka.partitioner import murmur2
 
 from schemas.base import to_millis
 from schemas.settings.kafka import KafkaSettings
 from schemas.topics import MAX_TABLE_RECORD_BYTES
 from streams.kafka import patches
+from streams.kafka.murmur import murmur2
 from streams.kafka.tokens import token_provider
 from streams.process.ports import LOOPBACK
 
@@ -110,4 +110,4 @@ async def started(
 
 def partition_of(key: bytes, partitions: int) -> int:
     """Where Java's and aiokafka's default partitioners put a key."""
-    return int(murmur2(key) & 0x7FFFFFFF) % partitions
+    return (murmur2(key) & 0x7FFFFFFF) % partitions

@@ -13,6 +13,7 @@ from schemas.base import Contract, FormatVersion, Millis
 from schemas.settings.kafka import KafkaSettings
 from schemas.topics import Topic
 from streams.kafka.clients import close, new_producer, partition_of
+from streams.kafka.headers import trace_headers
 from streams.kafka.stamps import Stamp, stamp_of
 
 log = structlog.get_logger()
@@ -66,7 +67,7 @@ class Publisher:
         timeout: float | None = None,
     ) -> Stamp:
         value = record and record.model_dump_json(exclude_none=True).encode()
-        headers = [("traceparent", traceparent.encode())] if traceparent else []
+        headers = trace_headers(traceparent)
         if partition is None and self._kafka.partitions:
             # Where the key's owner reads, even if the topic has gained partitions.
             partition = partition_of(key.encode(), self._kafka.partitions)

@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from aiokafka import ConsumerRecord
+from msgspec import Struct
 
 from schemas.base import Millis
 from schemas.topics import Topic
 from streams.kafka.clients import partition_of
-from streams.kafka.headers import Header
+from streams.kafka.headers import Header, trace_headers
 
 ORIGIN_HEADER = "origin"
 Outgoing = tuple[bytes | None, bytes | None, Sequence[Header]]
 
 
-class Input(NamedTuple):
+class Input(Struct, frozen=True, gc=False):
     """A record, with the place and time at which it first reached Kafka."""
 
     at: Millis
@@ -64,10 +65,6 @@ class Transaction:
 
     def _home(self, key: str) -> int:
         return partition_of(key.encode(), self._partitions)
-
-
-def trace_headers(traceparent: str | None) -> list[Header]:
-    return [("traceparent", traceparent.encode())] if traceparent else []
 
 
 class Table(ABC):
