@@ -91,6 +91,10 @@ class JobQueue:
         self._groups[group] = self._groups.pop(group)
         self._groups[group].served_last = ticket
 
+    def backlog(self, ticket: Ticket) -> int:
+        """How many like it its account has waiting."""
+        return len(self._groups[_group_of(ticket)].get(ticket.job.account, ()))
+
     def peek(
         self, now: Millis, skip: int = 0, is_full: Callable[[str], bool] = lambda _: False
     ) -> Ticket | None:

@@ -23,7 +23,6 @@ from processors.storage.links import media_format
 from processors.worker import parts
 from processors.worker.allowance import within_allowance
 from processors.worker.files import fetch, keep, keep_all
-from processors.worker.lanes import size_of
 from processors.worker.messages import Outcome, Retryable, WorkRequest
 from schemas.base import digest
 from schemas.codes import Code, JobFailure
@@ -33,7 +32,7 @@ from schemas.policies import LOCAL, is_provider
 
 log = structlog.get_logger()
 
-_BACKGROUND_NICENESS = 5
+_NICENESS = 5
 
 _OUTPUT_CODES = {
     Denied: Code.ACCESS_DENIED,
@@ -49,8 +48,8 @@ preload = render.preload
 def run(request: WorkRequest, send: Callable[[object], None]) -> Outcome | Retryable:
     structlog.contextvars.bind_contextvars(job_id=request.job.job_id)
     checking = request.job.awaits_gate
-    if not checking and size_of(request.job) not in ("previews", "pictures"):
-        os.nice(_BACKGROUND_NICENESS)
+    if request.yields_cpu:
+        os.nice(_NICENESS)
     try:
         with writing():
             request.scratch.mkdir(exist_ok=True)

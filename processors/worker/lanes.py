@@ -14,6 +14,7 @@ from schemas.stored.job import Job
 
 _PICTURE_LANES = {"interactive": "previews", "normal": "pictures", "background": "batches"}
 _MOST_RIVALS = 63
+_FLOOD_JOBS = 10
 _LARGE = "large"
 """For jobs that wait for much memory, so that they hold up no other lane."""
 
@@ -41,6 +42,12 @@ class Slot:
     ticket: Ticket
     taken_at: Millis
     memory_bytes: int
+    is_in_flood: bool
+
+    @property
+    def yields_cpu(self) -> bool:
+        """Its render leaves the cores to small jobs that somebody is waiting for."""
+        return self.is_in_flood or size_of(self.ticket.job) not in ("previews", "pictures")
 
 
 class Lanes:
@@ -93,7 +100,8 @@ class Lanes:
                 return need
             lane.queue.take(ticket)
             lane.busy += 1
-            self.budget.take(slot := Slot(lane, ticket, now, need.bytes), need)
+            slot = Slot(lane, ticket, now, need.bytes, lane.queue.backlog(ticket) >= _FLOOD_JOBS)
+            self.budget.take(slot, need)
             self.budget.wait(lane, None)
             start(slot)
         return None

@@ -21,6 +21,7 @@ class WorkRequest(NamedTuple):
     destination: str
     memory_bytes: int
     """What the child may use without asking."""
+    yields_cpu: bool
 
     @property
     def scratch(self) -> Path:

@@ -70,8 +70,8 @@ class Scheduler:
         """For one job."""
         return self._lanes.budget.largest
 
-    def memory_of(self, job_id: str) -> int:
-        return self._slots[job_id].memory_bytes
+    def slot_of(self, job_id: str) -> Slot:
+        return self._slots[job_id]
 
     def allow(self, job_id: str, memory_bytes: int) -> bool:
         """Whether a job in a slot may use that much memory now."""

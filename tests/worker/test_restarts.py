@@ -30,7 +30,7 @@ class Rig:
     def __init__(self, folder, *, workers=1, renders=0, checks=0, config=None):
         self._config = config
         self.faults = Counter(renders=renders, checks=checks)
-        self.runs, self.records = Counter(), []
+        self.runs, self.records, self.yielded = Counter(), [], []
         self.may_finish = asyncio.Event()
         self.may_finish.set()
         self.stories, self._followed = {}, set()
@@ -46,9 +46,9 @@ class Rig:
         context = WorkerContext(12, self._storage, children, scheduler, None)
         return Worker(SimpleNamespace(publish=self.publish), context)
 
-    def upload(self, job_id="job", workflow="landing_page"):
+    def upload(self, job_id="job", workflow="landing_page", **more):
         self.stories[job_id] = story = Story(self._config, job_id)
-        story.upload(workflow, source="s3://media/a.mp4")
+        story.upload(workflow, source="s3://media/a.mp4", **more)
         self.show(job_id)
         return story
 
@@ -77,6 +77,8 @@ class Rig:
     async def _run_child(self, request, *_):
         kind = "checks" if request.job.awaits_gate else "renders"
         self.runs[kind] += 1
+        if request.yields_cpu:
+            self.yielded.append((kind, request.job.job_id))
         if self.faults[kind]:
             self.faults[kind] -= 1
             raise RuntimeError
@@ -120,6 +122,16 @@ async def test_workers_share_renders_and_checks_and_do_none_twice(tmp_path):
     await rig.finish()
     assert {story.ending for story in rig.stories.values()} == {("succeeded", None)}
     assert rig.runs == {"renders": 12, "checks": 24}
+
+
+async def test_the_renders_of_a_flood_and_of_videos_yield_the_cpu_to_a_quiet_account(tmp_path):
+    rig = Rig(tmp_path)
+    for number in range(12):
+        rig.upload(f"flood-{number}", account="flood")
+    rig.upload("quiet", account="quiet")
+    rig.upload("video", "listing_video", account="quiet")
+    await rig.finish()
+    assert sorted(rig.yielded) == [("renders", name) for name in ("flood-0", "flood-1", "video")]
 
 
 async def test_a_job_on_an_idle_worker_takes_one_claim_for_its_render_and_its_check(tmp_path):
