@@ -37,6 +37,10 @@ def step(job_id: str, number: int) -> Event:
     return _event("status", job_id, state=HISTORY[number])
 
 
+def progress(job_id: str, sequence: int, done: float) -> Event:
+    return _event("status", job_id, state="running", sequence=sequence, progress=done)
+
+
 def confirm_cancel(job_id: str) -> Event:
     return _event("status", job_id, state="cancelled")
 

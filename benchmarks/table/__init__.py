@@ -1,1 +1,1 @@
-"""The job table against Quix Streams, Kafka Streams and Temporal, and at scale."""
+"""The job table against Quix Streams, Kafka Streams and DBOS, and at scale."""

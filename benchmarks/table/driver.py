@@ -13,24 +13,30 @@ from schemas.policies import merged
 from streams.kafka.clients import new_consumer, new_producer, partition_of, started
 from tests.support import Deployment
 
-Packed = list[tuple[str, int, list[tuple[bytes, bytes, list]]]]
+Packed = list[tuple[str, int, list[tuple[bytes, bytes | None, list]]]]
+
+_STUCK_SECONDS = 120
+
+
+def pack(events: Iterable[Event], one_topic: bool) -> Packed:
+    """Sort events by topic and partition, so that this work can be done before a clock runs."""
+    places = defaultdict(list)
+    for topic, key, value in events:
+        headers = [("kind", topic.encode())] if one_topic else []
+        place = "uploads" if one_topic else topic, partition_of(key, PARTITIONS)
+        places[place].append((key, value, headers))
+    return [(topic, partition, records) for (topic, partition), records in places.items()]
 
 
 class Driver:
     def __init__(self, deployment: Deployment, producer: AIOKafkaProducer, one_topic: bool) -> None:
         self.deployment = deployment
         self.kafka = deployment.settings.kafka
+        self.one_topic = one_topic
         self._producer = producer
-        self._one_topic = one_topic
 
     def pack(self, events: Iterable[Event]) -> Packed:
-        """Sort events by topic and partition, so that this work can be done before a clock runs."""
-        places = defaultdict(list)
-        for topic, key, value in events:
-            headers = [("kind", topic.encode())] if self._one_topic else []
-            place = "uploads" if self._one_topic else topic, partition_of(key, PARTITIONS)
-            places[place].append((key, value, headers))
-        return [(topic, partition, records) for (topic, partition), records in places.items()]
+        return pack(events, self.one_topic)
 
     async def send(self, packed: Packed) -> int:
         """Returns when Kafka took the first of them."""
@@ -43,6 +49,12 @@ class Driver:
                 name = self.kafka.topic(topic)
                 sends.append(await self._producer.send_batch(batch, name, partition=partition))
         return min(stored.timestamp for stored in await asyncio.gather(*sends))
+
+    async def enqueue(self, event: Event) -> asyncio.Future:
+        """Events that wait behind a request share the next one, so that none falls far behind."""
+        ((topic, partition, ((key, value, headers),)),) = self.pack([event])
+        name = self.kafka.topic(topic)
+        return await self._producer.send(name, value, key, partition, headers=headers)
 
     @contextlib.asynccontextmanager
     async def reader(self, topic: str, start: str = "earliest") -> AsyncIterator[AIOKafkaConsumer]:
@@ -61,17 +73,16 @@ class Driver:
     async def until_written(self, count: int, since: dict[TopicPartition, int]) -> None:
         """Watches offsets alone: a reader would take CPU from the engine that is being timed."""
         async with started(new_consumer(self.kafka), self.kafka) as reader:
-            last = None
+            last, still = None, 0
             while True:
                 await asyncio.sleep(1)
                 ends = await reader.end_offsets(list(since))
-                if ends == last and sum(ends.values()) - sum(since.values()) >= count:
+                last, still = ends, still + 1 if ends == last else 0
+                if still and sum(ends.values()) - sum(since.values()) >= count:
                     return
-                if not self.deployment.processes[-1].running:
-                    raise RuntimeError(
-                        f"The engine ended:\n{self.deployment.processes[-1].output()}"
-                    )
-                last = ends
+                if still > _STUCK_SECONDS or not any(p.running for p in self.deployment.processes):
+                    output = self.deployment.processes[-1].output()
+                    raise RuntimeError(f"The engine has ended or is stuck:\n{output}")
 
     async def read(
         self, topic: str, since: dict[TopicPartition, int] | None = None
@@ -86,12 +97,15 @@ class Driver:
 
     async def checked_times(self, jobs: int, since: dict[TopicPartition, int]) -> list[int]:
         """When each transition was written, in order. Raises unless every job is right."""
-        await self.until_written(jobs * len(HISTORY), since)
-        histories, times = defaultdict(list), []
-        async for records in self.read("transitions", since):
-            for record in records:
-                times.append(record.timestamp)
-                histories[record.key].append(json.loads(record.value)["to"])
+        histories, times, since = defaultdict(list), [], dict(since)
+        # Transaction markers have offsets too, so the first wait may end early.
+        while (missing := jobs * len(HISTORY) - len(times)) > 0:
+            await self.until_written(missing, since)
+            async for records in self.read("transitions", since):
+                for record in records:
+                    times.append(record.timestamp)
+                    histories[record.key].append(json.loads(record.value)["to"])
+                since[TopicPartition(record.topic, record.partition)] = record.offset + 1
         if (right := sum(history == HISTORY for history in histories.values())) != jobs:
             raise RuntimeError(f"Only {right} of {jobs} jobs have the right history")
         return sorted(times)

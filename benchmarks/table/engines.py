@@ -1,89 +1,59 @@
-"""Installs the peers, outside the product's environment, and starts each engine."""
+"""The engines that read events from Kafka, and how each is started."""
 
-import functools
 import os
-import shutil
-import subprocess
-import sys
+import sysconfig
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
-from streams.broker.download import jars, java
+from benchmarks.table.peer_tools import PEERS, peer_python, streams_class_path
+from streams.broker.download import java
 from streams.process.child import Child
 from tests.support import REPOSITORY, Deployment
 
-PEERS = Path(__file__).with_name("peers")
-_TOOLS = REPOSITORY / ".tools"
-
-
-@functools.cache
-def peer_python() -> Path:
-    python = _TOOLS / "peers" / "bin" / "python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
-    subprocess.run([python, "-m", "pip", "install", "-qr", PEERS / "requirements.txt"], check=True)
-    return python
-
-
-def temporal_program() -> Path:
-    if found := shutil.which("temporal"):
-        return Path(found)
-    prefix = _TOOLS / "temporal"
-    if not prefix.exists():
-        create = [
-            "micromamba",
-            "create",
-            "-qy",
-            "-p",
-            prefix,
-            "-c",
-            "conda-forge",
-            "temporalio-cli",
-        ]
-        subprocess.run(create, check=True)
-    return prefix / "bin" / "temporal"
-
-
-def _peer(deployment: Deployment, command: list, commit_seconds: float) -> Child:
-    kafka, folder = deployment.settings.kafka, deployment.folder
-    arguments = [kafka.bootstrap_servers, kafka.topic_prefix, str(commit_seconds), folder / "state"]
-    env = os.environ | {"PYTHONPATH": str(REPOSITORY)}
-    deployment.processes.append(child := Child([*command, *arguments], folder / "peer.log", env))
-    return child
-
-
-def _onetake(deployment: Deployment, commit_seconds: float) -> Child:
-    """It has no commit interval: it commits whatever has come."""
-    return deployment.launch("table")
-
-
-def _quix(deployment: Deployment, commit_seconds: float) -> Child:
-    return _peer(deployment, [peer_python(), PEERS / "quix_table.py"], commit_seconds)
-
-
-def _kafka_streams(deployment: Deployment, commit_seconds: float) -> Child:
-    from jgo.maven import MavenContext
-
-    wanted = [
-        ("org.apache.kafka", "kafka-streams", "4.1.1"),
-        ("org.rocksdb", "rocksdbjni", "9.7.3"),
-    ]
-    more = [MavenContext().project(g, a).at_version(v).artifact().resolve() for g, a, v in wanted]
-    class_path = os.pathsep.join(map(str, [*jars(), *more]))
-    options = ["-Xmx2g", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-    command = [java(), *options, "-cp", class_path, PEERS / "StreamsTable.java"]
-    return _peer(deployment, command, commit_seconds)
+_JVM = ("-Xms1g", "-Xmx2g", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
 
 
 class Engine(NamedTuple):
     name: str
-    start: Callable[[Deployment, float], Child]
-    one_topic: bool
+    start: Callable[[Deployment], object]
+    one_topic: bool = True
     """All its events go to one topic, already in order, which spares it our merge."""
+    same_records: bool = True
+    """It sends start commands, and transitions with all their fields."""
+    is_java: bool = False
 
 
-ONETAKE = Engine("onetake", _onetake, one_topic=False)
-QUIX = Engine("Quix Streams", _quix, one_topic=True)
-KAFKA_STREAMS = Engine("Kafka Streams", _kafka_streams, one_topic=True)
-ENGINES = (ONETAKE, QUIX, KAFKA_STREAMS)
+def _start_peer(deployment: Deployment, command: list, commit_millis: int) -> None:
+    kafka, folder = deployment.settings.kafka, deployment.folder
+    arguments = [kafka.bootstrap_servers, kafka.topic_prefix, str(commit_millis), folder / "state"]
+    # With the product's libraries first, our code is as fast in a peer as it is in the product.
+    path = os.pathsep.join([str(REPOSITORY), sysconfig.get_path("purelib")])
+    env = os.environ | {"PYTHONPATH": path}
+    deployment.processes.append(Child([*command, *arguments], folder / "peer.log", env))
+
+
+def _quix(name: str, commit_millis: int) -> Engine:
+    def start(deployment: Deployment) -> None:
+        _start_peer(deployment, [peer_python(), PEERS / "quix_table.py"], commit_millis)
+
+    return Engine(name, start)
+
+
+def _kafka_streams(name: str, table: str, commit_millis: int) -> Engine:
+    def start(deployment: Deployment) -> None:
+        command = [java(), *_JVM, "-cp", streams_class_path(), "StreamsApp", table]
+        _start_peer(deployment, command, commit_millis)
+
+    return Engine(name, start, same_records=table == "full", is_java=True)
+
+
+ONETAKE = Engine("onetake", lambda deployment: deployment.launch("table"), one_topic=False)
+QUIX = _quix("Quix Streams", 5000)
+MINIMAL_STREAMS = _kafka_streams("Kafka Streams, minimal", "minimal", 1000)
+FULL_STREAMS = _kafka_streams("Kafka Streams, like row", "full", 1000)
+
+QUICKEST = (
+    *(_quix(f"Quix Streams, commits at {ms} ms", ms) for ms in (0, 1)),
+    *(_kafka_streams(f"Kafka Streams, commits at {ms} ms", "minimal", ms) for ms in (0, 1)),
+)
+"""For latency. Which interval is quicker depends on how long a commit takes, so both are run."""

@@ -13,15 +13,17 @@ from benchmarks.table.driver import Driver
 from tests.support.role_process import RoleProcess
 
 _EXPIRING_A_SECOND = 100
+_OPENED_AT_ONCE = 4000
 
 
-async def open_jobs(driver: Driver, run: str, count: int) -> None:
+async def open_jobs(driver: Driver, run: str, count: int, *, running: bool = False) -> None:
     """Jobs that stay open, each with its deadline armed."""
-    since = await driver.ends("transitions")
-    for start in range(0, count, 20_000):
-        numbers = range(start, min(count, start + 20_000))
-        await driver.send(driver.pack(workload.upload(workload.job_id(run, n)) for n in numbers))
-    await driver.until_written(count, since)
+    since, steps = await driver.ends("transitions"), (0, 1) if running else (0,)
+    for start in range(0, count, _OPENED_AT_ONCE):
+        ids = [workload.job_id(run, n) for n in range(start, min(count, start + _OPENED_AT_ONCE))]
+        for step in steps:
+            await driver.send(driver.pack(workload.step(job_id, step) for job_id in ids))
+    await driver.until_written(count * len(steps), since)
 
 
 def resident_bytes(process: RoleProcess) -> int:
@@ -59,7 +61,7 @@ async def bare_read_seconds(driver: Driver) -> float:
     return time.monotonic() - began
 
 
-async def restore_seconds(driver: Driver, jobs: int) -> tuple[float, RoleProcess]:
+async def restore_seconds(driver: Driver, jobs: int) -> float:
     """After kill -9, from the new process's assignment until it is ready."""
     driver.deployment.kill("table")
     table = driver.deployment.launch("table", {"ONETAKE_LOG_LEVEL": "info"})
@@ -69,7 +71,7 @@ async def restore_seconds(driver: Driver, jobs: int) -> tuple[float, RoleProcess
     seconds = time.monotonic() - began
     if (restored := table.metric("onetake_jobs")) != jobs:
         raise RuntimeError(f"Restored {restored} open jobs of {jobs}")
-    return seconds, table
+    return seconds
 
 
 async def until(condition: Callable[[], bool]) -> None:
