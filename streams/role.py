@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
@@ -13,6 +13,9 @@ from prometheus_client import CollectorRegistry
 from schemas.topics import Topic
 
 log = structlog.get_logger()
+
+_REPORT_SECONDS = 0.05
+_SETTLED_REPORT_SECONDS = 1
 
 
 class OutOfReach(StrEnum):
@@ -42,6 +45,8 @@ class Assignment:
     """How far a table has rerouted what was misplaced. The rest may not be committed yet."""
     positions: dict[TopicPartition, int] = field(default_factory=dict)
     """How far it has finished with each topic. Published as the group's offsets."""
+    on_moved: Callable[[], None] = lambda: None
+    """Called when `finished_until` has changed the positions."""
     lost_at: float | None = None
     """When the group gave the partition to another process."""
     rebalances: int = 0
@@ -49,6 +54,11 @@ class Assignment:
 
     def beat(self) -> None:
         self.last_beat = time.monotonic()
+
+    def finished_until(self, positions: dict[TopicPartition, int]) -> None:
+        if positions != self.positions:
+            self.positions = positions
+            self.on_moved()
 
     def polled(self, consumer: AIOKafkaConsumer, partitions: Iterable[TopicPartition]) -> None:
         """An empty poll is progress only if the broker answered it."""
@@ -77,6 +87,11 @@ class Role:
     """While it holds a topic the role is not ready, though it does what it can."""
     last_beat: float = field(default_factory=time.monotonic)
     last_progress: float = field(default_factory=time.time)
+
+    def seconds_to_report(self, *, rebalancing: bool = False) -> float:
+        """How soon to `report` again: at leisure, once the role is ready and has caught up."""
+        is_settled = self.ready and not (self.lag or rebalancing)
+        return _SETTLED_REPORT_SECONDS if is_settled else _REPORT_SECONDS
 
     def beat(self) -> None:
         """The main loop has turned, if only to retry. Without beats a role is not live."""

@@ -23,19 +23,25 @@ from schemas.settings.root import Settings
 from streams.errors import SetupError
 from streams.kafka.publisher import Publisher
 from streams.role import Role
+from streams.waiting import until_set
 
 log = structlog.get_logger()
 
 _DRAIN_SECONDS = 15
 _LAME_DUCK_SECONDS = 1
 """In which clients that keep their connections busy are told to make new ones."""
-_TICKS_PER_SECOND = 10
 
 
 class _Server(uvicorn.Server):
-    """Serves for as long as `goes_on`, which is asked ten times a second, says so."""
+    """Serves until `stopping` is set, and calls `each_second` meanwhile."""
 
-    def __init__(self, app: ASGIApp, goes_on: Callable[[], bool], connections: Connections) -> None:
+    def __init__(
+        self,
+        app: ASGIApp,
+        connections: Connections,
+        stopping: asyncio.Event,
+        each_second: Callable[[], None] = lambda: None,
+    ) -> None:
         config = uvicorn.Config(
             app,
             lifespan="on" if isinstance(app, FastAPI) else "off",
@@ -49,16 +55,19 @@ class _Server(uvicorn.Server):
             timeout_graceful_shutdown=_DRAIN_SECONDS,
         )
         super().__init__(config)
-        self._goes_on = goes_on
+        self._stopping = stopping
+        self._each_second = each_second
         self._connections = connections
 
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
         return nullcontext()
 
-    async def on_tick(self, counter: int) -> bool:
-        if counter % _TICKS_PER_SECOND == 0:
+    async def main_loop(self) -> None:
+        """uvicorn's own wakes ten times a second."""
+        while not (await self.on_tick(0) or self._stopping.is_set()):
             self._connections.sweep()
-        return await super().on_tick(counter) or not self._goes_on()
+            self._each_second()
+            await until_set(self._stopping, 1)
 
 
 @asynccontextmanager
@@ -68,14 +77,14 @@ async def standing_by(settings: Settings) -> AsyncIterator[None]:
         yield
         return
     problem = Problem(503, "unavailable", "We are starting. Send the same request again shortly.")
-    waiting = True
+    over = asyncio.Event()
     with listener(settings.api) as listening:
-        server = _Server(problem.response(), lambda: waiting, _connections(settings))
+        server = _Server(problem.response(), _connections(settings), over)
         serving = asyncio.create_task(server.serve([listening]))
         try:
             yield
         finally:
-            waiting = False
+            over.set()
             await serving
 
 
@@ -88,10 +97,9 @@ async def run(settings: Settings, role: Role) -> None:
     settings = await with_link_keys(settings)
     app = build_app(settings.api, role.registry)
 
-    def goes_on() -> bool:
+    def report() -> None:
         role.progressed()
-        role.ready = not role.stopping.is_set()
-        return role.ready
+        role.ready = True
 
     with listener(settings.api) as listening:
         async with Publisher(settings.kafka) as publisher, asyncio.TaskGroup() as tasks:
@@ -104,7 +112,7 @@ async def run(settings: Settings, role: Role) -> None:
                 for each in (api.watch, api.storage_watch, api.topic_inspector, api.pools, disks)
             ]
             log.info("api_listening", port=listening.getsockname()[1])
-            await _Server(app, goes_on, connections).serve([listening])
+            await _Server(app, connections, role.stopping, report).serve([listening])
             for watch in watches:
                 watch.cancel()
         await api.progress.aclose()

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -10,6 +11,7 @@ from typer.core import TyperGroup
 import onetake.cli.commands
 from onetake.cli.errors import fail
 from streams.errors import SetupError
+from streams.process.extras import hiding
 from streams.process.garbage import begin_loading
 
 _PANELS = {
@@ -21,6 +23,8 @@ _PANELS = {
     "On call": ("doctor", "cancel-all", "retry-all", "close-all", "close-cancel"),
     "Deployment": ("run", "topics", "token", "providers"),
 }
+_SERVERS = ("run", "up")
+"""They run for long, so they load no other command. Each is in a module of its name."""
 
 
 class _Root(TyperGroup):
@@ -30,7 +34,7 @@ class _Root(TyperGroup):
         super().__init__(**settings)
         listed: dict[str, Any] = {}
         for panel, names in _PANELS.items():
-            for name in names:
+            for name in filter(self.commands.__contains__, names):
                 listed[name] = self.commands[name]
                 listed[name].rich_help_panel = panel
         self.commands = {**listed, **self.commands}
@@ -62,7 +66,7 @@ def _root(
     """Video jobs on Kafka, each with one owner, one deadline and one ending."""
 
 
-def build_app() -> typer.Typer:
+def build_app(only: str | None = None) -> typer.Typer:
     app = typer.Typer(
         cls=_Root,
         callback=_root,
@@ -72,13 +76,18 @@ def build_app() -> typer.Typer:
     )
     package = onetake.cli.commands
     for module in pkgutil.iter_modules(package.__path__):
-        app.add_typer(importlib.import_module(f"{package.__name__}.{module.name}").commands)
+        if only in (None, module.name):
+            app.add_typer(importlib.import_module(f"{package.__name__}.{module.name}").commands)
     return app
 
 
 def main(arguments: list[str] | None = None) -> None:
     begin_loading()
+    first = next(iter(sys.argv[1:] if arguments is None else arguments), None)
+    if server := first if first in _SERVERS else None:
+        with hiding("rich"):
+            importlib.import_module("structlog")
     try:
-        build_app()(arguments, prog_name="onetake")
+        build_app(server)(arguments, prog_name="onetake")
     except SetupError as error:
         fail(str(error))

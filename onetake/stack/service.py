@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
 
 from schemas.backoff import Backoff
-from streams.http.errors import HttpError
 from streams.process.child import Child
 
 Say = Callable[[str], None]
@@ -17,6 +17,8 @@ _RESTARTS = Backoff(0.25, 30)
 _STEADY_SECONDS = 30
 _STARTUP_SECONDS = 300
 _PROBE_SECONDS = 2
+_PROBES_UNTIL_WEDGED = 12
+_LONGEST_PAUSE_SECONDS = 5
 _MAX_LOG_BYTES = 64 * 2**20
 
 
@@ -115,23 +117,20 @@ class RoleService(Service):
                 return True
         answer = self._ask("/live")
         now = time.monotonic()
-        self._probe_at = now + _PROBE_SECONDS
         live = now < self._silent_at if answer is None else answer == HTTPStatus.OK
+        pause = min(_LONGEST_PAUSE_SECONDS, self._wedged_seconds / _PROBES_UNTIL_WEDGED)
+        self._probe_at = now + max(_PROBE_SECONDS, pause)
         if not (live or self._was_ready):
             self._startup_seconds *= 2
         return live
 
     def _ask(self, route: str) -> int | None:
-        from streams.http.blocking import BlockingClient
-        from streams.http.urls import parse_url
-
         try:
-            with (
-                closing(BlockingClient(_PROBE_SECONDS, use_proxy=False)) as http,
-                http.request("GET", parse_url(f"http://{self.address}{route}")) as response,
-            ):
+            with closing(HTTPConnection(self.address, timeout=_PROBE_SECONDS)) as http:
+                http.request("GET", route)
+                response = http.getresponse()
                 response.read()
-        except (OSError, HttpError):
+        except (OSError, HTTPException):
             return None
         self._silent_at = time.monotonic() + self._wedged_seconds
         return response.status

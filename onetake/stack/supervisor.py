@@ -26,7 +26,7 @@ from processors.storage.spool import remove_stale
 from schemas.settings.root import Settings
 from streams.broker.download import jar_cache
 from streams.broker.guard import restrict_anonymous
-from streams.broker.node import Broker
+from streams.broker.node import FRUGAL_JVM, FRUGAL_PROPERTIES, Broker
 from streams.errors import SetupError
 from streams.kafka.publisher import KafkaUnavailable
 from streams.process.child import Child
@@ -76,7 +76,13 @@ class Stack:
         self._say = say
         self._ports = Ports.choose(settings)
         login = kafka_login(self.folder, self._ports)
-        self._broker = Broker(self.folder / "kafka", port=self._ports.kafka, login=login)
+        self._broker = Broker(
+            self.folder / "kafka",
+            port=self._ports.kafka,
+            login=login,
+            properties=FRUGAL_PROPERTIES,
+            jvm_options=FRUGAL_JVM,
+        )
         self._kafka: Service | None = None
         self._roles: list[RoleService] = []
         self._relief: RoleService | None = None

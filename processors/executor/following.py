@@ -16,6 +16,7 @@ from schemas.stored.policy import PolicySnapshot
 from schemas.stored.rows import POLICY_KEY, load_policy, load_row, work_in
 from schemas.topics import Topic
 from streams.kafka.clients import new_consumer, started
+from streams.kafka.fetch_patches import LONGEST_WAIT_MILLIS
 from streams.kafka.publisher import KafkaUnavailable
 from streams.reading.follower import Partition, following
 from streams.reading.group import KAFKA_TROUBLE, Group
@@ -23,7 +24,6 @@ from streams.role import Assignment, Role
 
 log = structlog.get_logger()
 
-_REPORT_SECONDS = 0.1
 _RETRY_SECONDS = 1
 _CATCH_UP_POLL_SECONDS = 0.01
 
@@ -67,7 +67,10 @@ async def follow_jobs(
 class AllJobs:
     """The same, but every process follows every partition, and goes on while its role stops."""
 
-    def __init__(self, kafka: KafkaSettings, partitions: int) -> None:
+    def __init__(
+        self, kafka: KafkaSettings, partitions: int, longest_wait_millis: int = LONGEST_WAIT_MILLIS
+    ) -> None:
+        self._longest_wait_millis = longest_wait_millis
         self.assignment = Assignment(0)
         self._kafka = kafka
         self._partitions = [Partition(Topic.STATE, number) for number in range(partitions)]
@@ -98,7 +101,7 @@ class AllJobs:
             role.report([self.assignment], rebalancing=False)
             if time.time() - self.assignment.last_progress > self._kafka.request_timeout_seconds:
                 role.report_outage()
-            await asyncio.sleep(_REPORT_SECONDS)
+            await asyncio.sleep(role.seconds_to_report())
 
     async def catch_up(self) -> None:
         """Until every row that was committed before this call has been delivered."""
@@ -119,7 +122,7 @@ class AllJobs:
             if self._ends_asked_at < moment:
                 asked_at, asker, self._asker = time.monotonic(), self._asker, None
                 if not asker:
-                    # A client of its own, whose requests do not queue behind a waiting fetch.
+                    # A client of its own, since the follower's comes and goes.
                     await self._closing.aclose()
                     starting = started(new_consumer(self._kafka), self._kafka)
                     asker = await self._closing.enter_async_context(starting)
@@ -131,7 +134,12 @@ class AllJobs:
             return self._ends
 
     async def _read(self, rows: "_RowReader") -> None:
-        async with following(self._kafka, self._partitions, self.assignment) as follower:
+        async with following(
+            self._kafka,
+            self._partitions,
+            self.assignment,
+            longest_wait_millis=self._longest_wait_millis,
+        ) as follower:
             topic_id = follower.bounds[self._partitions[0]].topic_id
             if topic_id not in self._by_topic_id:
                 rows.start_over()

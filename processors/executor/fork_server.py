@@ -14,11 +14,14 @@ from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
 
-import structlog
-
 from processors.executor.children import LENGTH_BYTES, Asking, ChildDied, Returned, framed
+from streams.process.extras import hiding
 from streams.process.garbage import begin_loading, end_loading
-from streams.telemetry.logs import configure_logging
+
+with hiding("rich"):
+    import structlog
+
+    from streams.telemetry.logs import configure_logging
 
 log = structlog.get_logger()
 

@@ -3,13 +3,16 @@
 from pathlib import Path
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
 from filelock import FileLock
 
 from processors.index.database import sqlite_file
 from streams.errors import SetupError
+from streams.process.extras import hiding
+
+with hiding("pygments"):
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
 
 _MIGRATION_LOCK = int.from_bytes(b"onetake")
 

@@ -14,7 +14,7 @@ from processors.index.migrate import migrate
 from processors.index.tables import TOPICS
 from processors.index.writer import StalePosition, Writer
 from schemas.backoff import Backoff
-from schemas.settings.kafka import KafkaSettings
+from schemas.base import to_millis
 from schemas.settings.root import Settings
 from streams.errors import SetupError
 from streams.reading.follower import Partition, following
@@ -31,8 +31,10 @@ _RETRIES = Backoff(0.1, 5)
 class Indexer:
     """Copies partition n of each topic, from the positions that the database holds."""
 
-    def __init__(self, kafka: KafkaSettings, role: Role, writer: Writer, thread: Executor) -> None:
-        self._kafka = kafka
+    def __init__(self, settings: Settings, role: Role, writer: Writer, thread: Executor) -> None:
+        self._kafka = kafka = settings.kafka
+        # Each answer from Kafka shows that a quiet index is still current.
+        self._longest_wait_millis = to_millis(settings.index.stale_seconds / 4)
         self._writer = writer
         self._thread = thread
         self._group = Group(kafka, role.name, TOPICS, role)
@@ -60,7 +62,9 @@ class Indexer:
 
     async def _copy(self, assignment: Assignment) -> None:
         partitions = [Partition(topic, assignment.partition) for topic in TOPICS]
-        async with following(self._kafka, partitions, assignment) as follower:
+        async with following(
+            self._kafka, partitions, assignment, longest_wait_millis=self._longest_wait_millis
+        ) as follower:
             positions = await self._in_thread(self._writer.resume, follower.bounds)
             for partition, position in positions.items():
                 follower.seek(partition, position)
@@ -93,4 +97,4 @@ async def run(settings: Settings, role: Role) -> None:
                 "running. A damaged index can be deleted: it is rebuilt from Kafka."
             ) from None
         thread = opened.enter_context(ThreadPoolExecutor(1))
-        await Indexer(settings.kafka, role, Writer(engine, settings), thread).run()
+        await Indexer(settings, role, Writer(engine, settings), thread).run()

@@ -30,6 +30,11 @@ REJECTIONS_PER_JOB = 20
 _DAY_MILLIS = 86_400_000
 # Kafka drops a deletion after a day by default. An index away for longer may have missed some.
 _LONGEST_ABSENCE_MILLIS = _DAY_MILLIS
+_MOVE = positions.update().where(
+    positions.c.topic == sa.bindparam("of_topic"),
+    positions.c.partition == sa.bindparam("number"),
+    positions.c.position == sa.bindparam("start"),
+)
 
 
 class StalePosition(Exception):
@@ -72,18 +77,23 @@ class Writer:
         return bounds.start
 
     def write(self, batch: Batch) -> None:
-        moved = {"position": batch.position} | ({"current_at": _now()} if batch.caught_up else {})
-        unmoved = positions.c.position == batch.start
+        step = {
+            "of_topic": batch.partition.topic.value,
+            "number": batch.partition.number,
+            "start": batch.start,
+            "position": batch.position,
+        } | ({"current_at": _now()} if batch.caught_up else {})
         with self._engine.begin() as connection:
             # Fences a former owner, and notices a database that was deleted.
-            step = positions.update().where(_at(batch.partition), unmoved).values(moved)
-            if not connection.execute(step).rowcount:
+            if not connection.execute(_MOVE, step).rowcount:
                 raise StalePosition
             match batch.partition.topic:
+                case Topic.REJECTIONS:  # They expire even if none come.
+                    self._write_rejections(connection, batch)
+                case _ if not batch.records:
+                    pass
                 case Topic.STATE:
                     self._write_jobs(connection, batch)
-                case Topic.REJECTIONS:
-                    self._write_rejections(connection, batch)
                 case Topic.LIBRARY:
                     _write_assets(connection, batch)
                 case Topic.ACCESS:

@@ -26,8 +26,9 @@ from streams.kafka.publisher import KafkaUnavailable, Publisher
 from streams.role import Role
 
 _TURN_SECONDS = 0.25
+_FETCH_MILLIS = 500
 _CUT_OFF_SECONDS = 3
-"""Kafka answers a fetch twice a second."""
+"""Several fetches have gone unanswered."""
 
 
 class Pools:
@@ -38,7 +39,7 @@ class Pools:
         self._role = role
         self._publisher = publisher
         self._clock = clock = BrokerClock(publisher)
-        self._rows = AllJobs(settings.kafka, role.partitions)
+        self._rows = AllJobs(settings.kafka, role.partitions, _FETCH_MILLIS)
         limits = RunningLimits(catalog, self._rows.catch_up)
         self.named = {name: Pool(catalog, limits, publisher, clock.now) for name in settings.pools}
         self.rosters = {name: Roster(clock.now) for name in self.named}

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from asyncio import FIRST_COMPLETED
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import cast
@@ -26,7 +27,6 @@ log = structlog.get_logger()
 Handler = Callable[[Message], Awaitable[None]]
 """Called at least once for each committed record, in order, and again for as long as it raises."""
 
-_REPORT_SECONDS = 0.1
 _REJOIN_SECONDS = 1
 _COMMIT_SECONDS = 1
 _QUEUED_RECORDS = 32
@@ -187,14 +187,17 @@ async def run_agents(
             poll_records,
         )
         serving = asyncio.create_task(app.serve())
+        stopping = asyncio.create_task(role.stopping.wait())
         try:
             while not (serving.done() or role.stopping.is_set()):
-                await asyncio.wait([serving], timeout=_REPORT_SECONDS)
+                pause = role.seconds_to_report(rebalancing=app.rebalancing)
+                await asyncio.wait([serving, stopping], timeout=pause, return_when=FIRST_COMPLETED)
                 app.report(role)
         finally:
             role.report_outage()
             reason = app.crash_reason
             serving.cancel()
+            stopping.cancel()
             await app.leave()
         if reason:
             log.warning("rejoining", error=type(reason).__name__)

@@ -16,8 +16,9 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
 from mode.utils.futures import maybe_async
 
-from streams.kafka.clients import METADATA_MILLIS, close, new_consumer
-from streams.kafka.shapes import Shape, TopicChanged, is_recreated, shapes_of
+from streams.kafka.clients import close
+from streams.kafka.fetch_patches import next_answer
+from streams.kafka.shapes import Shape, TopicChanged, is_recreated, new_member, shapes_of
 from streams.role import Assignment
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 _POLL_SECONDS = 0.25
+_SETTLED_POLL_MILLIS = 2000
 
 
 @dataclass
@@ -42,11 +44,10 @@ class _Client(driver.AIOKafkaConsumerThread):
     """Runs in the app's own loop. Faust's thread cannot be stopped while the broker is down."""
 
     def _create_worker_consumer(self, transport: driver.Transport) -> AIOKafkaConsumer:
-        return new_consumer(
+        return new_member(
             cast("App", self.app).kafka,
-            group_id=self.app.conf.id,
+            self.app.conf.id,
             max_poll_records=self.app.conf.broker_max_poll_records,
-            metadata_max_age_ms=METADATA_MILLIS,
         )
 
     async def start(self) -> None:
@@ -74,13 +75,16 @@ class Consumer(driver.Consumer):
         return _Client(self, loop=loop, thread_loop=loop, beacon=self.beacon)
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
+        offsets = (self.owned or {}).values()
+        if is_settled := bool(offsets) and all(each.ready and not each.lag for each in offsets):
+            await next_answer(self._thread._ensure_consumer(), _SETTLED_POLL_MILLIS)
         while not self.flow_active:
             await self.can_resume_flow.wait()
         client = self._thread._ensure_consumer()
         if (owned := self.owned) is None:
             await self._resume(client)
             return
-        async for tp, message in super().getmany(_POLL_SECONDS):
+        async for tp, message in super().getmany(0 if is_settled else _POLL_SECONDS):
             if owned is not self.owned:
                 return
             owned[tp].fetched = message.offset + 1

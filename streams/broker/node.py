@@ -21,6 +21,19 @@ _STARTED = "Kafka Server started"
 
 # Beside the roles on a small machine, a quick start is worth more than the last of the speed.
 QUICK_JVM = ("-Xms256m", "-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+FRUGAL_JVM = (
+    # The heap grows on demand, but every page of its young part is soon in use.
+    *("-Xms32m", "-Xmx1g", "-Xmn12m", "-XX:MinHeapFreeRatio=20"),
+    *("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"),
+)
+FRUGAL_PROPERTIES = {
+    # Each thread wakes three times a second, and every listener has network threads of its own.
+    "num.network.threads": 1,
+    "num.io.threads": 4,
+    "broker.heartbeat.interval.ms": 1500,
+    "log.cleaner.dedupe.buffer.size": 8 * 2**20,
+}
+"""With `FRUGAL_JVM`, for a node that is mostly idle and has a machine's other work beside it."""
 _LOGGING = {
     "defaultLogLevel": "warn",
     "log.kafka.server.KafkaRaftServer": "info",

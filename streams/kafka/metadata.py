@@ -1,5 +1,7 @@
 """Version 10 of Kafka's metadata request, the first with topic ids. aiokafka stops short of it."""
 
+from functools import cached_property, lru_cache
+from io import BytesIO
 from typing import Any
 
 from aiokafka.protocol.api import Request, RequestStruct, Response
@@ -60,6 +62,23 @@ class _Response10(Response):  # type: ignore[misc]
         ("authorized_operations", Int32),
         _TAGS,
     )
+
+    @classmethod
+    def decode(cls, data: BytesIO) -> Any:
+        return cls._decoded(data.read())
+
+    @classmethod
+    @lru_cache(maxsize=4)
+    def _decoded(cls, data: bytes) -> Any:
+        """Every role keeps asking, and nearly always gets the same answer."""
+        return super().decode(data)
+
+    def to_object(self) -> Any:
+        return self._as_object
+
+    @cached_property
+    def _as_object(self) -> Any:
+        return super().to_object()
 
 
 class _Request10(RequestStruct):  # type: ignore[misc]

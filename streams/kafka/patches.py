@@ -1,19 +1,21 @@
 """Every patch of aiokafka, and every use of its private parts. `clients` applies the patches.
 
 Each has a test in tests/table/test_aiokafka_patches.py that fails once aiokafka no longer needs it.
-Those of signing in are tested in tests/platform/test_secure_cluster.py.
+Those of signing in are tested in tests/platform/test_secure_cluster.py, and those that spare an
+idle client in tests/table/test_idle_clients.py.
 """
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka import client as client_module
 from aiokafka import conn as conn_module
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import AIOKafkaConnection, CloseReason
+from aiokafka.consumer import consumer as consumer_module
 from aiokafka.consumer import fetcher
 from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.errors import (
@@ -30,6 +32,8 @@ from aiokafka.record.memory_records import _MemoryRecordsPy
 
 from streams.kafka.creation import TryDefaultReplicas
 from streams.kafka.decompression import PIECE_BYTES, CompressedBatch
+from streams.kafka.fetch_patches import PatientFetcher, fetching_apart
+from streams.kafka.heartbeat_patches import noting_members, slower_when_alone
 from streams.kafka.metadata import DescribeTopics
 from streams.kafka.sasl_patches import RefusableAuthenticator, renewing_sessions
 
@@ -153,7 +157,11 @@ _PATCHES: dict[tuple[Any, str], Any] = {
     (AIOKafkaConnection, "send"): renewing_sessions(_send_unless_closed),
     (conn_module, "OAuthAuthenticator"): RefusableAuthenticator,
     (GroupCoordinator, "_stop_heartbeat_task"): _stop_heartbeat_task,
+    (GroupCoordinator, "_perform_assignment"): noting_members(GroupCoordinator._perform_assignment),
+    (GroupCoordinator, "_do_heartbeat"): slower_when_alone(GroupCoordinator._do_heartbeat),
     (AIOKafkaAdminClient, "_send_to_controller"): _send_to_controller,
+    (AIOKafkaClient, "send"): fetching_apart(AIOKafkaClient.send),
+    (consumer_module, "Fetcher"): PatientFetcher,
     (fetcher, "MemoryRecords"): _Batches,
     (fetcher, "PartitionRecords"): _Records,
     (fetcher.FetchResult, "getall"): _take_a_piece,
@@ -177,6 +185,15 @@ def fetch_in_step(consumer: AIOKafkaConsumer) -> None:
     After 0.1 s aiokafka would go on without the uncollected partition, which falls behind unseen.
     """
     consumer._fetcher._prefetch_backoff = _UNTIL_COLLECTED_SECONDS
+
+
+def refresh_unless_known(consumer: AIOKafkaConsumer, partitions: Mapping[str, int]) -> None:
+    """Have a group's member read the metadata again, if its topics' partitions are not these."""
+    if not consumer._closed and any(
+        len(consumer.partitions_for_topic(name) or ()) != partitions.get(name, 0)
+        for name in consumer.subscription()
+    ):
+        consumer._client.force_metadata_update()
 
 
 def failure_of(producer: AIOKafkaProducer) -> KafkaError:

@@ -3,17 +3,23 @@
 import asyncio
 import contextlib
 import struct
+import time
 from collections.abc import AsyncIterator, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from weakref import WeakSet
 
 from aiokafka import AIOKafkaConsumer, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
-from streams.kafka.clients import METADATA_MILLIS
-from streams.kafka.patches import describe_topics
+from schemas.settings.kafka import KafkaSettings
+from streams.kafka.clients import METADATA_MILLIS, new_consumer
+from streams.kafka.patches import describe_topics, refresh_unless_known
 from streams.role import Assignment
 
 _MISSING_SECONDS = 0.5
+_MEMBER_METADATA_MILLIS = 15_000
+_UNTOLD_SECONDS = 1.5 * METADATA_MILLIS / 1000
+"""A watch that has been told nothing for this long asks for itself."""
 
 
 class Shape(NamedTuple):
@@ -53,6 +59,7 @@ class TopicWatch:
         self.shapes = shapes
         """From before anything was read."""
         self._latest = shapes
+        self._latest_at = time.monotonic()
 
     def check_ids(self) -> None:
         for name, shape in self.shapes.items():
@@ -63,11 +70,45 @@ class TopicWatch:
         if self._latest != self.shapes:
             raise TopicChanged
 
+    def tell(self, shapes: Mapping[str, Shape], asked_at: float) -> None:
+        if asked_at > self._latest_at:
+            self._latest = {name: shapes[name] for name in self.shapes if name in shapes}
+            self._latest_at = asked_at
+
     async def keep_looking(self, consumer: AIOKafkaConsumer) -> None:
         while True:
-            await asyncio.sleep(METADATA_MILLIS / 1000)
-            with contextlib.suppress(errors.KafkaError, OSError):
-                self._latest = await shapes_of(consumer, self.shapes)
+            known_at = self._latest_at
+            await asyncio.sleep(
+                max(_MISSING_SECONDS, known_at + _UNTOLD_SECONDS - time.monotonic())
+            )
+            if self._latest_at == known_at:
+                asked_at = time.monotonic()
+                with contextlib.suppress(errors.KafkaError, OSError):
+                    self.tell(await shapes_of(consumer, self.shapes), asked_at)
+
+
+_watches: set[TopicWatch] = set()
+_members: WeakSet[AIOKafkaConsumer] = WeakSet()
+
+
+def new_member(kafka: KafkaSettings, group: str, **more: Any) -> AIOKafkaConsumer:
+    """It rebalances when a topic gains partitions, which it learns from `look_for_all`."""
+    member = new_consumer(
+        kafka, group_id=group, metadata_max_age_ms=_MEMBER_METADATA_MILLIS, **more
+    )
+    _members.add(member)
+    return member
+
+
+async def look_for_all(admin: AIOKafkaAdminClient, every_topic: Iterable[str]) -> dict[str, Shape]:
+    """The shapes of a deployment's topics. One request serves the whole process."""
+    asked_at = time.monotonic()
+    shapes = await shapes_of(admin, every_topic)
+    for watch in _watches:
+        watch.tell(shapes, asked_at)
+    for member in _members:
+        refresh_unless_known(member, {name: shape.partitions for name, shape in shapes.items()})
+    return shapes
 
 
 @contextlib.asynccontextmanager
@@ -83,7 +124,9 @@ async def watching(
         await asyncio.sleep(_MISSING_SECONDS)
     watch = TopicWatch(shapes)
     looking = asyncio.create_task(watch.keep_looking(consumer))
+    _watches.add(watch)
     try:
         yield watch
     finally:
+        _watches.remove(watch)
         looking.cancel()

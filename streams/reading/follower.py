@@ -11,11 +11,11 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from schemas.settings.kafka import KafkaSettings
 from schemas.topics import Topic
 from streams.kafka.clients import new_consumer, started
+from streams.kafka.fetch_patches import LONGEST_WAIT_MILLIS, limit_wait, poll
 from streams.kafka.shapes import TopicWatch, watching
 from streams.role import Assignment
 
-_TAIL_POLL_MILLIS = 250
-_REPLAY_POLL_MILLIS = 20
+_POLL_MILLIS = 1000
 _QUIET_SECONDS = 2
 
 
@@ -34,7 +34,9 @@ class Bounds(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Consecutive committed records of one partition. A quiet one gets an empty batch every 2 s."""
+    """Consecutive committed records of one partition. A quiet one gets empty batches, 2 s apart
+    at first, and then as far apart as a fetch waits.
+    """
 
     partition: Partition
     records: Sequence[ConsumerRecord]
@@ -85,17 +87,17 @@ class Follower:
         """The batches until at least `end`, or else the end of each partition's `bounds`."""
         ends = {each: bounds.end if end is None else end for each, bounds in self.bounds.items()}
         while any(self._positions[each] < ends[each] for each in ends):
-            async for batch in self._poll(_REPLAY_POLL_MILLIS):
+            async for batch in self._poll():
                 yield batch
 
     async def tail(self) -> AsyncIterator[Batch]:
         """The batches that follow, for ever."""
         while True:
-            async for batch in self._poll(_TAIL_POLL_MILLIS):
+            async for batch in self._poll():
                 yield batch
 
-    async def _poll(self, millis: int) -> AsyncIterator[Batch]:
-        fetched = await self._consumer.getmany(timeout_ms=millis)
+    async def _poll(self) -> AsyncIterator[Batch]:
+        fetched = await poll(self._consumer, _POLL_MILLIS)
         self._watch.check_ids()
         # All are made before any is handled, as the client goes on fetching meanwhile.
         batches = [
@@ -121,10 +123,12 @@ class Follower:
 
     def _report(self) -> None:
         consumer, assignment, lag = self._consumer, self._assignment, 0
+        positions = dict(assignment.positions)
         for each, tp in self._partitions.items():
-            assignment.positions[tp] = position = self._positions[each]
+            positions[tp] = position = self._positions[each]
             lag += max(0, (consumer.last_stable_offset(tp) or self.bounds[each].end) - position)
         assignment.lag = lag
+        assignment.finished_until(positions)
         assignment.polled(consumer, self._partitions.values())
 
 
@@ -134,6 +138,7 @@ async def following(
     partitions: Iterable[Partition],
     assignment: Assignment | None = None,
     fetch_wait_millis: int = 500,
+    longest_wait_millis: int = LONGEST_WAIT_MILLIS,
 ) -> AsyncIterator[Follower]:
     """A follower at the start of each partition. It raises if one's topic is created again."""
     named = {each: TopicPartition(kafka.topic(each.topic), each.number) for each in partitions}
@@ -143,6 +148,7 @@ async def following(
         started(new_consumer(kafka, fetch_max_wait_ms=fetch_wait_millis), kafka) as consumer,
         watching(consumer, needed, assignment) as watch,
     ):
+        limit_wait(consumer, longest_wait_millis)
         consumer.assign(list(named.values()))
         follower = Follower(consumer, named, assignment, watch)
         await follower.refresh_bounds()

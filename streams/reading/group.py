@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
@@ -12,10 +13,12 @@ from aiokafka.errors import KafkaError
 from schemas.settings.kafka import KafkaSettings
 from schemas.topics import Topic
 from streams.kafka.clients import METADATA_MILLIS, new_consumer, started
+from streams.kafka.shapes import new_member
 from streams.reading.assignor import Duties, Held, OwnerAssignor
 from streams.reading.standbys import Serve, Standbys
 from streams.role import Assignment, OutOfReach, Role
 from streams.topics.admin import has_members
+from streams.waiting import until_set
 
 log = structlog.get_logger()
 
@@ -23,6 +26,7 @@ KAFKA_TROUBLE = (KafkaError, OSError)
 """What passes when the cluster is well again. A timeout is an OSError."""
 
 _TURN_SECONDS = 0.05
+_PUBLISH_SECONDS = 0.1
 _RETRY_SECONDS = 1
 _JOIN_SECONDS = 60
 """Without an assignment for this long, we start over with a new client."""
@@ -80,6 +84,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         self._tasks: dict[int, asyncio.Future[None]] = {}
         self._assignor = OwnerAssignor(role.partitions, self._held)
         self._standbys = Standbys()
+        self._changed = asyncio.Event()
+        self._moved = asyncio.Event()
         self.assignments: dict[int, Assignment] = {}
 
     @property
@@ -113,6 +119,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         if self._assigned is not None:
             log.info("rebalance_began")
         self._assigned = None
+        self._changed.set()
         while self._eager and self.assignments:  # noqa: ASYNC110
             await asyncio.sleep(_TURN_SECONDS)
 
@@ -123,33 +130,46 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         self._assigned = {each.partition for each in assigned} & {*range(self._role.partitions)}
         for assignment in self.assignments.values():
             assignment.rebalances += 1
+        self._changed.set()
+        self._moved.set()
         log.info("partitions_assigned", partitions=sorted(self._assigned))
 
     async def _run_as_member(self, serve: Serve) -> None:
-        unsubscribed = new_consumer(
+        unsubscribed = new_member(
             self._kafka,
-            group_id=self._name,
+            self._name,
             auto_offset_reset="latest",
             partition_assignment_strategy=(self._assignor,),
-            metadata_max_age_ms=METADATA_MILLIS,
         )
         async with started(unsubscribed, self._kafka) as consumer:
             self._consumer, self._assigned_at = consumer, time.monotonic()
             self._join()
             member = asyncio.create_task(self._publish_positions(consumer))
+            stopping = asyncio.create_task(self._role.stopping.wait())
+            self._wake_at_end(member, stopping)
             try:
                 while not self._role.stopping.is_set():
+                    self._changed.clear()
                     await self._follow_assignment(serve)
                     self._report()
-                    await asyncio.wait([member], timeout=_TURN_SECONDS)
+                    await until_set(self._changed, self._seconds_to_turn())
                     if member.done():
                         member.result()
             finally:
                 member.cancel()
+                stopping.cancel()
                 # What does not hand over stops before we leave, so that nothing is half done.
                 await self._release(keeping=set())
                 self._consumer = self._assigned = None
                 await self._standbys.keep(set(), serve)
+
+    def _wake_at_end(self, *tasks: asyncio.Future[Any]) -> None:
+        for task in tasks:
+            task.add_done_callback(lambda _: self._changed.set())
+
+    def _seconds_to_turn(self) -> float:
+        is_handing_over = any(each.lost_at for each in self.assignments.values())
+        return self._role.seconds_to_report(rebalancing=self._assigned is None or is_handing_over)
 
     async def _serve_until_replaced(self) -> None:
         """We have left the group. If nobody else is in it, there is nobody to wait for."""
@@ -192,6 +212,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         await self._standbys.drop_failed()
         for number in (self._assigned or set()) - self._tasks.keys():
             self.assignments[number], self._tasks[number] = self._standbys.promote(number, serve)
+            self.assignments[number].on_moved = self._moved.set
+            self._wake_at_end(self._tasks[number])
         if self._assigned is not None and self._handover_seconds:
             await self._do_duties(self._assignor.duties, serve)
 
@@ -238,7 +260,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         looked_at = 0.0
         while True:
             # Everything is paused. Polling keeps us a member, and raises the group's errors.
-            await consumer.getmany(timeout_ms=100)
+            await consumer.getmany()
+            self._moved.clear()
             ours = consumer.assignment()
             positions = {
                 partition: offset
@@ -251,6 +274,9 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
                 with contextlib.suppress(KafkaError):
                     await consumer.commit(positions)
                     published = positions
+                await asyncio.sleep(_PUBLISH_SECONDS)
+            else:
+                await until_set(self._moved, METADATA_MILLIS / 1000)
             if not self._reads_added and time.monotonic() - looked_at > METADATA_MILLIS / 1000:
                 with contextlib.suppress(KafkaError):
                     await self._report_strays(consumer, ours)

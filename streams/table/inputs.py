@@ -10,6 +10,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from schemas.base import Millis
 from schemas.topics import Topic
+from streams.kafka.fetch_patches import poll
 from streams.kafka.headers import traceparent_in
 from streams.kafka.patches import fetch_in_step
 from streams.table.logic import ORIGIN_HEADER, Input
@@ -99,7 +100,7 @@ class Inputs:
             self._sources[partition] = _Source(topic, partition, position, ends[partition])
 
     async def take(self, most: int, wait_millis: int) -> list[Input]:
-        """The next inputs in order. Waits only if there are none."""
+        """The next inputs in order. Waits only if there are none, and only for one answer."""
         until, sources = self._complete_until(), self._sources.values()
         if (ready := sum(source.count_until(until) for source in sources)) < most:
             await self._fetch(0 if ready or self._recheck else wait_millis)
@@ -133,7 +134,7 @@ class Inputs:
     async def _fetch(self, wait_millis: int) -> None:
         consumer, sources = self._consumer, self._sources
         seen_before = max(source.latest for source in sources.values())
-        fetched = await consumer.getmany(timeout_ms=wait_millis)
+        fetched = await poll(consumer, wait_millis)
         for partition, records in fetched.items():
             sources[partition].add(records)
         # One broker's answer may be older than another's. It proves its partitions complete only

@@ -28,7 +28,8 @@ from streams.table.writer import commit, new_writer
 
 log = structlog.get_logger()
 
-_IDLE_MILLIS = 250
+_IDLE_MILLIS = 1000
+_AWAITING_CHECKPOINT_MILLIS = 250
 _AWAITING_BARRIER_MILLIS = 4
 _RESTORE_FETCH_MILLIS = 20
 _CHECKPOINT_SECONDS = 0.2
@@ -156,7 +157,7 @@ class Owner:
         return positions
 
     async def _step(self, inputs: Inputs, producer: AIOKafkaProducer) -> None:
-        taken = await inputs.take(self._sizer.inputs, self._millis_to_wait())
+        taken = await inputs.take(self._sizer.inputs, self._millis_to_wait(inputs))
         positions = inputs.positions
         transaction = await self._decide(taken) if taken else self._transaction(0)
         self._pass_barrier(positions)
@@ -168,7 +169,7 @@ class Owner:
             await self._commit(transaction, len(taken), producer)
         self._assignment.passed_on = positions
         if not self._lingering:
-            self._assignment.positions = positions
+            self._assignment.finished_until(positions)
         self._assignment.lag = inputs.unread.total()
 
     def _lingers(self, transaction: Transaction) -> bool:
@@ -208,6 +209,10 @@ class Owner:
         )
 
     def _checkpoint_is_due(self, positions: dict[TopicPartition, int]) -> bool:
+        has_waited = time.monotonic() - self._committed_at > _CHECKPOINT_SECONDS
+        return has_waited and self._wants_checkpoint(positions)
+
+    def _wants_checkpoint(self, positions: dict[TopicPartition, int]) -> bool:
         """Inputs that changed nothing can be read again, so their positions are in no hurry.
 
         An owner that may have a successor commits anyway: that is how it learns of the fence.
@@ -216,10 +221,9 @@ class Owner:
         in_doubt = (
             assignment.lost_at is not None or assignment.rebalances > self._rebalances_outlived
         )
-        is_wanted = in_doubt or positions != self._stored_positions
-        return is_wanted and time.monotonic() - self._committed_at > _CHECKPOINT_SECONDS
+        return in_doubt or positions != self._stored_positions
 
-    def _millis_to_wait(self) -> int:
+    def _millis_to_wait(self, inputs: Inputs) -> int:
         now = self._context.log_clock.now()
         due = self._table.next_due(now)
         if due is not None and due <= self._complete_until:
@@ -228,7 +232,12 @@ class Owner:
             self._barrier = self._context.log_clock.next_barrier()
         if self._barrier is not None:
             return _AWAITING_BARRIER_MILLIS
-        longest = max(1, self._linger_until - now) if self._lingering else _IDLE_MILLIS
+        if self._lingering:
+            longest = max(1, self._linger_until - now)
+        elif self._wants_checkpoint(inputs.positions):
+            longest = _AWAITING_CHECKPOINT_MILLIS
+        else:
+            longest = _IDLE_MILLIS
         return longest if due is None else min(longest, due - now + 1)
 
     def _pass_barrier(self, positions: dict[TopicPartition, int]) -> None:

@@ -1,6 +1,7 @@
 """A role's `/metrics`, `/live` and `/ready`, served from a thread so that a wedged role answers."""
 
 import asyncio
+import selectors
 import socket
 import threading
 import time
@@ -88,6 +89,7 @@ class _Health(Collector):
 class _Server(ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
+    timeout = 0
 
     def __init__(self, settings: MetricsSettings, health: _Health) -> None:
         self.address_family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
@@ -99,6 +101,14 @@ class _Server(ThreadingTCPServer):
                 f"Cannot serve metrics on {settings.host}:{settings.port}: {error.strerror}. "
                 "Check metrics.host, and give each process its own metrics.port."
             ) from None
+
+    def serve_until_closed(self, stop: socket.socket) -> None:
+        """Until the other end of `stop` closes. `serve_forever` would poll for its own end."""
+        with selectors.DefaultSelector() as selector:
+            for each in (self, stop):
+                selector.register(each, selectors.EVENT_READ)
+            while all(key.fileobj is self for key, _ in selector.select()):
+                self.handle_request()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         log.warning("health_request_failed", exc_info=True)
@@ -147,9 +157,11 @@ async def serve_health(settings: MetricsSettings, role: Role) -> AsyncIterator[s
     health = _Health(settings, role)
     role.registry.register(health)
     ProcessCollector(registry=role.registry)
-    with _Server(settings, health) as server:
+    stop, stopper = socket.socketpair()
+    with stop, stopper, _Server(settings, health) as server:
         port = server.server_address[1]
-        threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+        serving = threading.Thread(target=server.serve_until_closed, args=(stop,), daemon=True)
+        serving.start()
         watching = asyncio.create_task(health.watch_loop())
         log.info("health_listening", port=port)
         try:
@@ -157,4 +169,5 @@ async def serve_health(settings: MetricsSettings, role: Role) -> AsyncIterator[s
             yield f"http://{host}:{port}"
         finally:
             watching.cancel()
-            await asyncio.to_thread(server.shutdown)
+            stopper.close()
+            await asyncio.to_thread(serving.join)

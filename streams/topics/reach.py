@@ -9,7 +9,7 @@ from schemas.topics import Topic
 from streams.errors import SetupError
 from streams.kafka.clients import METADATA_MILLIS
 from streams.kafka.publisher import KafkaUnavailable
-from streams.kafka.shapes import shapes_of
+from streams.kafka.shapes import look_for_all
 from streams.role import OutOfReach, Role
 from streams.topics.admin import admin_client
 from streams.topics.descriptions import find_topics
@@ -27,7 +27,7 @@ async def _watch(settings: Settings, role: Role) -> None:
     fit = None
     async with admin_client(settings.kafka) as admin:
         while True:
-            shapes = await shapes_of(admin, map(settings.kafka.topic, Topic))
+            shapes = await look_for_all(admin, map(settings.kafka.topic, Topic))
             if shapes != fit:
                 found = await find_topics(admin, settings)
                 faults = {

@@ -61,15 +61,13 @@ async def closed(reader):
 
 @pytest.fixture
 async def served():
-    running, limits = True, Connections(most=4)
+    stopping, limits = asyncio.Event(), Connections(most=4)
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        serving = asyncio.create_task(
-            _Server(application, lambda: running, limits).serve([listener])
-        )
+        serving = asyncio.create_task(_Server(application, limits, stopping).serve([listener]))
         yield (served := Served(listener.getsockname()[1], limits))
         for writer in served.writers:
             writer.transport.abort()
-        running = False
+        stopping.set()
         await serving
 
 
