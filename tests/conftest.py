@@ -10,6 +10,7 @@ import structlog
 from httpx._transports import default as httpx_transport
 
 from streams.process.ports import choose_from
+from tests.storage.host import Host
 from tests.support import REPOSITORY, Deployment, fast, schedule
 from tests.support.brokers import shared_broker, temporary_broker
 from tests.support.ports import share_of
@@ -98,3 +99,9 @@ def _strict_in_ci(report):
         report.outcome = "failed"
         report.longrepr = f"In CI a skip is a failure. {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture(scope="module")
+def host():
+    with Host() as server:
+        yield server

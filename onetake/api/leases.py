@@ -10,7 +10,6 @@ from onetake.api.services import Services
 from processors.lifecycle.update import start_command
 from processors.pools.pools import pool_of
 from processors.storage import Storage
-from processors.storage.layout import outputs_folder
 from schemas.base import ID_PATTERN, digest
 from schemas.emissions import StartCommand
 from schemas.events import Status
@@ -31,7 +30,7 @@ class Held(NamedTuple):
     @property
     def folder(self) -> str:
         """Its own, since an attempt that was given back has more than one holder."""
-        return f"{outputs_folder(self.job)}{self.job.attempt}/{digest(self.holder.encode())}/"
+        return f"{self.job.outputs_folder}{self.job.attempt}/{digest(self.holder.encode())}/"
 
 
 def require_pool(caller: Identity, pool: str) -> None:

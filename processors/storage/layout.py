@@ -20,15 +20,9 @@ INCOMING = ".incoming"
 """Local files that are still being written. They have no location."""
 
 
-def outputs_folder(job: Job) -> str:
-    """It holds a folder for each attempt."""
-    return f"{OUTPUTS}{job.job_id}_{job.uploaded_at}/"
-
-
 def approved_folder(job: Job) -> str:
     """No two jobs share one, so removing a job's files never takes another's.
 
     A part has no files of its own, and keeps them in its parent's.
     """
-    ref = job.part.folder.removeprefix(OUTPUTS).rstrip("/") if job.part else job.ref
-    return f"{APPROVED}{job.account or OPERATOR}/{ref}/"
+    return f"{APPROVED}{job.account or OPERATOR}/{job.part.of if job.part else job.ref}/"

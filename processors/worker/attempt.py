@@ -8,7 +8,6 @@ from typing import NoReturn
 
 from processors.executor.followed_job import FollowedJob
 from processors.media.results import Progress
-from processors.storage.layout import outputs_folder
 from processors.worker.context import WorkerContext
 from processors.worker.messages import Outcome, Retryable
 from schemas.base import digest
@@ -25,7 +24,7 @@ class Attempt:
         self._context = context
         self._followed = followed
         self._job = job = followed.job
-        self._folder = f"{outputs_folder(job)}{job.attempt}/"
+        self._folder = f"{job.outputs_folder}{job.attempt}/"
         # Our reports must be numbered after those of whoever released this attempt.
         self._sequence = job.sequence or 0
         self._progress: Progress | None = None
@@ -46,7 +45,7 @@ class Attempt:
 
     async def render(self) -> Outcome | Retryable:
         job = self._job
-        scratch = f"render-{digest(outputs_folder(job).encode())}"
+        scratch = f"render-{digest(job.outputs_folder.encode())}"
         if job.attempt > 1:
             await self._context.remove_scratch(f"{scratch}-{job.attempt - 1}")
         return await self._context.run(job, self._folder, f"{scratch}-{job.attempt}", self._report)

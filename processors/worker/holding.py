@@ -7,7 +7,7 @@ import structlog
 
 from processors.executor.followed_job import FollowedJob
 from processors.storage.errors import STORAGE_NOTE
-from processors.storage.layout import approved_folder, outputs_folder
+from processors.storage.layout import approved_folder
 from processors.worker.attempt import Attempt
 from processors.worker.context import WorkerContext
 from processors.worker.lanes import Slot
@@ -71,7 +71,7 @@ class Holding:
                 await followed.publish(release)
         if followed.gone and self._won and followed.job.awaits_gate and self._job.executor == LOCAL:
             # The job has ended, and if it succeeded its outputs are the gate's copies.
-            await self._context.remove(outputs_folder(self._job))
+            await self._context.remove(self._job.outputs_folder)
 
     def _is_ours(self) -> bool:
         """Or may yet be, while our claim is on its way."""
@@ -159,7 +159,7 @@ class Holding:
     async def _confirm_cancel(self) -> None:
         job = self._followed.job
         self._leave_slot()
-        await self._context.remove(outputs_folder(job))
+        await self._context.remove(job.outputs_folder)
         if job.part and job.deleted and not self._job.deleted:
             # It may have written since the library cleared up, and only we still know where.
             await self._context.remove(approved_folder(self._job))

@@ -19,12 +19,6 @@ QUICK = {"operation": "thumbnails", "thumbnails": {"output_formats": ["jpeg"], "
 
 
 @pytest.fixture(scope="module")
-def host():
-    with Host() as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
 def stack(broker, host):
     config = {
         "storage": {"allowed_hosts": [host.name]},

@@ -12,7 +12,6 @@ from processors.storage import open_storage
 from processors.storage.links import MEDIA_PATH, Links
 from tests.api.calls import accepted, job_when, new_account, serving, upload
 from tests.pools.test_pools import working
-from tests.storage.host import Host
 from tests.streaming.streams import TINY, Made, Player, flaw_in_tone, numbered
 from tests.support import wait_for
 from tests.worker.jobs import row, row_when, stored_keys
@@ -25,12 +24,6 @@ TYPES = {
     "vtt": "text/vtt; charset=utf-8",
     "jpg": "image/jpeg",
 }
-
-
-@pytest.fixture(scope="module")
-def host():
-    with Host() as server:
-        yield server
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,6 @@ import psutil
 import pytest
 from PIL import Image
 
-from tests.storage.host import Host
 from tests.support import Deployment, shared_media, wait_for
 from tests.support.clips import clip, noise
 from tests.worker.jobs import (
@@ -29,12 +28,6 @@ from tests.worker.jobs import (
 
 CLIP = shared_media("made", "plain.mp4").read_bytes()
 PICTURE = {"operation": "thumbnails", "thumbnails": {"output_formats": ["jpeg"], "widths": [160]}}
-
-
-@pytest.fixture(scope="module")
-def host():
-    with Host() as server:
-        yield server
 
 
 @pytest.fixture(scope="module")
