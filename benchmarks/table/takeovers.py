@@ -10,6 +10,7 @@ from benchmarks import workload
 from benchmarks.table.driver import Driver
 from benchmarks.table.scale import until
 from tests.support import Deployment
+from tests.support.role_process import RoleProcess
 
 _PROBES_A_SECOND = 40
 _AFTERWARDS_SECONDS = 1
@@ -17,8 +18,14 @@ _GIVE_UP_SECONDS = 120
 
 
 async def join(deployment: Deployment) -> None:
-    newcomer = deployment.launch("table")
-    await until(lambda: newcomer.answers("/ready") and newcomer.metric("onetake_jobs") > 0)
+    """Until each of the two owns half of the partitions, and stands by for the other half."""
+
+    def is_settled(table: RoleProcess) -> bool:
+        half = workload.PARTITIONS // 2
+        return table.answers("/ready") and table.metric("onetake_standby_partitions") == half
+
+    deployment.launch("table")
+    await until(lambda: all(map(is_settled, deployment.running("table"))))
 
 
 async def end(how: signal.Signals, deployment: Deployment) -> None:
