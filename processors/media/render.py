@@ -48,6 +48,9 @@ def working_on(
 
 def preload() -> None:
     """Import all that a render or the gate may need, in a process that others will fork from."""
+    import av.subtitles.stream  # noqa: F401 (PyAV imports it as it opens a file)
+    from PIL import Image
+
     from processors.media.gate import check  # noqa: F401
     from processors.media.reading.pillow_formats import PLUGINS, plugin
 
@@ -55,6 +58,7 @@ def preload() -> None:
         implementation(name)
     for name in PLUGINS:
         plugin(name)
+    Image.preinit()  # Or the first `save` would.
 
 
 def _reporter(sources: list[Source], report: Report) -> Advance:

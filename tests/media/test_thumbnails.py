@@ -7,7 +7,7 @@ import sys
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageStat
 
-from processors.media.reading.clip import open_clip
+from processors.media.reading.clip import Clip, open_clip
 from processors.media.reading.source import Source
 from schemas.codes import Code
 from tests.media.operations import ANY_VIDEO
@@ -74,6 +74,64 @@ def test_a_burst_of_static_does_not_stand_for_the_clip(run, tmp_path):
     assert is_scene(run.thumbnail(source))
 
 
+@functools.cache
+def views():
+    """By letter: a scene, and black, blurred, dark and noisy pictures."""
+    return {
+        "s": scene(),
+        "k": flat(SIZE, BLACK),
+        "b": scene().filter(ImageFilter.GaussianBlur(6)),
+        "d": ImageEnhance.Brightness(scene()).enhance(0.3),
+        "n": clips.noise(SIZE).convert("1").convert("RGB"),
+    }
+
+
+@pytest.mark.parametrize(
+    "keyframes", ["ssssssss", "kkkkksss", "bbbbbsbb", "dsdsdsds", "ssnsssss", "kkkskkkk"]
+)
+def test_a_scene_is_chosen_from_the_keyframes_of_a_long_clip(run, tmp_path, keyframes):
+    times = [n / 25 + 10 * key for key in range(8) for n in range(5)]
+    source = clip(
+        tmp_path / "a.mp4",
+        paint=lambda at: views()[keyframes[int(at / 10)]],
+        times=[*times, 79.9],
+        options={"g": "5", "sc_threshold": "0", "bf": "0"},
+    )
+    picture = run.thumbnail(source)
+    assert is_scene(picture)
+    assert ImageStat.Stat(picture.convert("L").crop((0, 78, 150, 86))).stddev[0] > 55
+
+
+def test_a_plain_clip_costs_one_whole_keyframe_with_its_gate(run, tmp_path, monkeypatch):
+    size = (640, 360)
+    grainy = Image.blend(scene(size), clips.noise(size), 0.3)
+    options = {"g": "5", "crf": "8"}
+    piece = clip(tmp_path / "piece.mp4", 0.2, paint=lambda _: grainy, options=options)
+    source = clips.looped(piece, tmp_path / "a.mp4", 50)
+    decode, keyframes = Clip._decode, []
+
+    def counting(self, demuxer, packet):
+        keyframes.extend([packet.pts] if packet and packet.is_keyframe else [])
+        return decode(self, demuxer, packet)
+
+    monkeypatch.setattr(Clip, "_decode", counting)
+    assert run.thumbnail(source).size == size
+    assert len(keyframes) <= 2  # The frames after the chosen one may reach the next.
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_a_large_first_frame_gives_its_shape_without_its_picture(run, tmp_path, suffix):
+    size = (644, 362)  # Not whole macroblocks.
+    grainy = Image.blend(scene(size), clips.noise(size), 0.3)
+    shape = {"rotation": 90, "options": {"crf": "4"}}
+    source = clip(tmp_path / f"a{suffix}", 0.08, paint=lambda _: grainy, **shape)
+    assert source.stat().st_size > 150_000
+    picture = run.thumbnail(source)
+    assert picture.size == (362, 644)
+    upright = grainy.transpose(Image.Transpose.ROTATE_90)
+    assert colour_error(corners(picture.reduce(8)), corners(upright.reduce(8))) <= 6
+
+
 def test_a_slide_with_little_text_beats_an_empty_one(run, tmp_path):
     slide = flat(SIZE, WHITE).copy()
     ImageDraw.Draw(slide).text((20, 20), "Week 3", "black")
@@ -127,6 +185,26 @@ def test_each_format_has_each_width_and_none_is_enlarged(run, tmp_path):
         with Image.open(file.path) as picture:
             assert (picture.format.lower(), picture.height) == (file.format, file.width * 9 // 16)
             assert colour_error(corners(picture), UPRIGHT) <= 6
+
+
+@pytest.mark.parametrize("size", [(160, 90), (1280, 720), (640, 2), (2, 640)])
+def test_an_avif_of_any_shape_has_the_right_colours(run, tmp_path, size):
+    colour = {"matrix": clips.BT709}
+    source = clip(tmp_path / "a.mp4", 0.04, paint=lambda _: flat(size, clips.GREEN), colour=colour)
+    for file in run.render("thumbnails", source, formats=["avif"], widths=[33]):
+        with Image.open(file.path) as picture:
+            assert colour_error(picture.getpixel((0, 0)), clips.GREEN) <= 4
+
+
+def test_a_byte_budget_lowers_the_quality_of_an_avif(run, grainy):
+    def size_within(max_bytes):
+        [file] = run.render(
+            "thumbnails", grainy, formats=["avif"], widths=[320], max_bytes=max_bytes
+        )
+        return file.path.stat().st_size
+
+    usual = size_within(10**7)
+    assert size_within(usual // 2) <= usual // 2
 
 
 def test_a_count_limit_drops_whole_formats_and_keeps_jpeg(run, grainy):

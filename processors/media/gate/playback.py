@@ -46,7 +46,8 @@ def view_picture(source: Source, name: OutputFormat) -> Playback:
         picture = open_picture(source, name)
         if picture.width * picture.height > MAX_PIXELS:
             raise JobFailure(Code.OUTPUT_WRONG_SIZE)
-        picture.load()
+        if name != "avif":  # Pillow would use dav1d too, and less strictly than we do below.
+            picture.load()
         turned = exif_orientation(picture) in (5, 6, 7, 8)
         _check_what_pillow_forgives(source, name)
     except (*PILLOW_ERRORS, av.FFmpegError):
@@ -68,8 +69,8 @@ def _check_what_pillow_forgives(source: Source, name: OutputFormat) -> None:
         with av.open(source, "r", "mov", metadata_errors="replace") as container:
             for stream in container.streams.video:
                 stream.codec_context.options = {"strict": "strict"} | decoder_options(MAX_PIXELS)
-            for _ in container.decode(container.streams.video):
-                pass
+            if not sum(1 for _ in container.decode(container.streams.video)):
+                raise JobFailure(Code.OUTPUT_CORRUPT)
 
 
 def play_video(path: Path, source: Source, name: OutputFormat) -> Playback:

@@ -18,6 +18,7 @@ from processors.media.reading.pillow_formats import PILLOW_ERRORS, plugin
 from processors.media.reading.signatures import FILE_EXTENSIONS
 from processors.media.reading.source import Source
 from processors.media.results import Advance, Rendered, RenderedFile
+from processors.media.writing import avif
 from schemas.codes import Code, JobFailure
 from schemas.formats import PictureFormat
 from schemas.operations.thumbnails import ThumbnailPlan
@@ -122,7 +123,9 @@ def _encode(picture: Image.Image, name: PictureFormat, quality: float) -> bytes:
     plugin(name)
     content = io.BytesIO()
     try:
+        if name == "avif" and avif.can_encode(picture):
+            return avif.encode(picture, quality)
         picture.save(content, name, quality=round(_QUALITY[name] * quality), **_OPTIONS[name])
-    except PILLOW_ERRORS as error:
+    except (*PILLOW_ERRORS, av.FFmpegError) as error:
         raise JobFailure(Code.RENDER_FAILED) from error
     return content.getvalue()

@@ -31,6 +31,7 @@ _FADE_SECONDS = 0.09
 _FADE_RATE = 0.2  # Of the contrast, in a second.
 _FADE_CHECKS = 4
 _FADING_WORTH = 0.05
+_STANDS_OUT = 2  # Times the bytes of another keyframe.
 
 
 class Look(NamedTuple):
@@ -47,6 +48,11 @@ class Look(NamedTuple):
     @property
     def blank(self) -> bool:
         return self.contrast < 6 or self.highlight < 48
+
+    @property
+    def plainly_good(self) -> bool:
+        """Well lit and sharp. Blur takes detail away, and leaves contrast."""
+        return self.contrast >= 24 and self.highlight >= 128 and self.detail >= 0.15 * self.contrast
 
 
 def frame_at(clip: Clip, seconds: float) -> av.VideoFrame:
@@ -65,7 +71,27 @@ def _check_within(clip: Clip, seconds: float) -> None:
 
 
 def representative_frame(clip: Clip, advance: Advance) -> av.VideoFrame:
-    looks = _survey(clip, advance)
+    return _obvious_frame(clip) or _best_frame(clip, _survey(clip, advance))
+
+
+def _obvious_frame(clip: Clip) -> av.VideoFrame | None:
+    """Most clips need only one keyframe decoded: blank and blurred ones take fewer bytes."""
+    if _is_cheap(clip) or not clip.timeline.has_index:
+        return None
+    sizes = clip.keyframe_bytes(_spread(clip.seconds, _KEYFRAMES))
+    if len(sizes) < 2:
+        return None
+    # Not the very largest, which may be a burst of static.
+    at = sorted(sizes, key=sizes.__getitem__, reverse=True)[math.ceil(len(sizes) / 4)]
+    if max(sizes.values()) > _STANDS_OUT * sizes[at]:
+        return None
+    frame, later = _frame_and_later(clip, at, _FADE_SECONDS)
+    look, later_look = _looks([frame, later])
+    whole = not frame.is_corrupt and clip.size_of(frame) == clip.size
+    return frame if whole and look.plainly_good and not _fades(look, later_look) else None
+
+
+def _best_frame(clip: Clip, looks: list[Look]) -> av.VideoFrame:
     best = None
     for look in _ranked(looks)[:_FADE_CHECKS]:
         if look.blank and best:
@@ -81,12 +107,11 @@ def representative_frame(clip: Clip, advance: Advance) -> av.VideoFrame:
 
 def _survey(clip: Clip, advance: Advance) -> list[Look]:
     """As few frames as will do: keyframes if there are enough, and more if all are blank."""
-    per_second = clip.size.width * clip.size.height * min([60, *map(float, clip.rates)])
-    cheap = clip.seconds * per_second <= _CHEAP
+    cheap = _is_cheap(clip)
     looks = [] if cheap else list(_looks(clip.keyframes_near(_spread(clip.seconds, _KEYFRAMES))))
     advance(0.4)
     if len(looks) < _KEYFRAMES // 2:
-        step = min(clip.seconds, _AFFORDABLE / per_second) / _SAMPLES_IN_SEQUENCE
+        step = min(clip.seconds, _AFFORDABLE / _pixels_a_second(clip)) / _SAMPLES_IN_SEQUENCE
         looks += _looks(_in_sequence(clip, step, _AFFORDABLE))
     if _all_blank(looks):
         advance(0.6)
@@ -98,6 +123,14 @@ def _survey(clip: Clip, advance: Advance) -> list[Look]:
         rest = _looks(_in_sequence(clip, 0 if cheap else _GLIMPSE_SECONDS, budget))
         looks += islice((look for look in rest if not look.blank), _KEYFRAMES)
     return looks
+
+
+def _is_cheap(clip: Clip) -> bool:
+    return clip.seconds * _pixels_a_second(clip) <= _CHEAP
+
+
+def _pixels_a_second(clip: Clip) -> float:
+    return clip.size.width * clip.size.height * min([60, *map(float, clip.rates)])
 
 
 def _all_blank(looks: list[Look]) -> bool:
@@ -151,7 +184,9 @@ def _look(at: float, grey: Image.Image, width: int) -> Look:
     while brighter < 0.005:
         highlight -= 1
         brighter += shares[highlight]
-    [detail] = ImageStat.Stat(ImageChops.difference(grey, ImageChops.offset(grey, 1, 1))).rms
+    steps = ImageChops.difference(grey, ImageChops.offset(grey, 1, 1))
+    # The first row and column were compared with the far edges.
+    [detail] = ImageStat.Stat(steps.crop((1, 1, grey.width + 1, grey.height + 1))).rms
     tones = [sum(shares[level : level + 32]) for level in range(0, 256, 32)]
     return Look(at, contrast, highlight, detail, tones, width)
 

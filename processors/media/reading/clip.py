@@ -21,6 +21,7 @@ from processors.media.reading.sizes import (
     usual_size,
 )
 from processors.media.reading.source import Source
+from processors.media.reading.stubs import stub_of
 from processors.media.reading.timeline import Survey, Timeline
 from schemas.codes import Code, JobFailure
 from schemas.operations.inputs import InputLimits
@@ -129,14 +130,19 @@ class Clip:
         for take, end in zip(takes, [*(each.offset for each in takes[1:]), math.inf], strict=True):
             if within := [at for at in times if take.offset <= at < end]:
                 for demuxer in islice(self.timeline.demuxers(take.offset), 1):
-                    yield from self._keyframes_of(demuxer, within, only)
+                    packets = filter(only, demuxer.keyframes_near(within))
+                    yield from self._keyframes_of(demuxer, packets)
 
-    def _keyframes_of(
-        self, demuxer: Demuxer, times: list[float], only: _Wanted
-    ) -> Iterator[av.VideoFrame]:
+    def keyframe_bytes(self, times: Iterable[float]) -> dict[float, int]:
+        """The stored size of each keyframe near these times, by its time. Needs an index."""
+        demuxer = self.timeline.first
+        timed = ((demuxer.time_of(each), each.size) for each in demuxer.keyframes_near(times))
+        return {at: size for at, size in timed if at is not None}
+
+    def _keyframes_of(self, demuxer: Demuxer, packets: Iterable[Packet]) -> Iterator[av.VideoFrame]:
         # All are read first: a seek empties the decoder, whose threads work on several at once.
         waiting = {}
-        for packet in filter(only, demuxer.keyframes_near(times)):
+        for packet in packets:
             packet.pts = packet.dts if packet.pts is None else packet.pts
             waiting[packet.pts] = packet
         yield from self._decode_keyframes(demuxer, list(waiting.values()), waiting)
@@ -170,11 +176,21 @@ class Clip:
                     yield _at(at, frame)
 
     def _first_frame(self) -> av.VideoFrame:
-        frame = next(self.keyframes_near([0]), None) or next(self.pictures(), None)
-        if frame is None:
+        """For its size, format and side data. Its picture counts only if it has alpha."""
+        demuxer = self.timeline.first
+        first = list(demuxer.keyframes_near([0]))
+        frames = chain(
+            self._stubs_of(demuxer, first), self._keyframes_of(demuxer, first), self.pictures()
+        )
+        if (frame := next(frames, None)) is None:
             raise JobFailure(Code.SOURCE_UNREADABLE)
         self.damaged_frames = 0
         return frame
+
+    def _stubs_of(self, demuxer: Demuxer, keyframes: list[Packet]) -> Iterator[av.VideoFrame]:
+        for stub in filter(None, map(stub_of, keyframes)):
+            for packet in (stub, None):
+                yield from (_at(0, frame) for frame in self._decode(demuxer, packet) or ())
 
     def _decode(self, demuxer: Demuxer, packet: Packet | None) -> list[av.VideoFrame] | None:
         """None for a damaged packet. Players go on past a few, and so do we."""

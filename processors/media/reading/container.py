@@ -36,6 +36,8 @@ _DEMUXERS = {
 }
 _SMALL_PIXELS = 4096 * 2304
 _PROBE_BYTES_A_PIXEL = 10
+_NO_ROOM = {"max_pixels": "1", "video_size": "1x1"}
+"""With its true size the decoder would not open, and the stream would lose its rotation."""
 _NOT_THE_FILM = Disposition.attached_pic | Disposition.timed_thumbnails | Disposition.still_image
 
 
@@ -56,19 +58,30 @@ class _Excerpt(Positioned):
 
 def open_container(source: Source, max_pixels: int, take: Take | None = None) -> InputContainer:
     """With the demuxer that the signature names, so that no playlist is ever followed."""
-    # Opening decodes a frame, so a large one is held back until there is memory for it.
-    container = _open(source, min(max_pixels, _SMALL_PIXELS), take)
+    if is_mp4(source):
+        # Opening decodes a frame if it has room. The usual codecs state all in their headers.
+        container = _open(source, _NO_ROOM, take)
+        if all(_is_described(each) for each in films(container)):
+            return container
+        container.close()
+    # A large frame is held back until there is memory for it.
+    container = _open(source, decoder_options(min(max_pixels, _SMALL_PIXELS)), take)
     pixels = max(
         (each.width * each.height for each in films(container) if each.codec_context), default=0
     )
     if _SMALL_PIXELS < pixels <= max_pixels:
         container.close()
         reserve(_PROBE_BYTES_A_PIXEL * pixels)
-        return _open(source, max_pixels, take)
+        return _open(source, decoder_options(max_pixels), take)
     return container
 
 
-def _open(source: Source, max_pixels: int, take: Take | None) -> InputContainer:
+def _is_described(video: av.VideoStream) -> bool:
+    context = video.codec_context
+    return bool(context and context.name in ("h264", "hevc") and context.format)
+
+
+def _open(source: Source, room: dict[str, str], take: Take | None) -> InputContainer:
     name = _DEMUXERS[source.format]
     return av.open(
         _Excerpt(source, take or Take(source.size)),
@@ -76,7 +89,7 @@ def _open(source: Source, max_pixels: int, take: Take | None) -> InputContainer:
         format=name,
         container_options={"format_whitelist": name, "fflags": "-genpts"},
         # Opening decodes a frame or more, only to learn their format.
-        options=decoder_options(max_pixels) | {"skip_loop_filter": "all", "skip_idct": "all"},
+        options=room | {"skip_loop_filter": "all", "skip_idct": "all"},
         metadata_errors="replace",
     )
 
