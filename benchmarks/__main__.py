@@ -9,6 +9,7 @@ BENCHMARKS = (
     "media",
     "streaming",
     "draft_preview",
+    "landing_sets",
     "overload",
     "pipelines",
     "api",

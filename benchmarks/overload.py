@@ -12,7 +12,7 @@ from datetime import datetime
 from itertools import count
 from typing import NamedTuple
 
-from benchmarks.draft_preview import make_clip
+from benchmarks.thumbnail_jobs import make_clip
 from schemas.policies import BUILT_IN_WORKFLOWS
 from tests.support import Deployment, wait_for
 from tests.support.brokers import temporary_broker
