@@ -101,7 +101,7 @@ def cached(name: str, *arguments: object) -> Path:
     path = CACHE / name
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
-        unfinished = path.with_stem("unfinished")
+        unfinished = path.with_stem(f"unfinished-{os.getpid()}")
         run((*FFMPEG, *arguments, unfinished))
         unfinished.rename(path)
     return path
