@@ -1,6 +1,7 @@
 """One attempt at a local job: render it, and say how it is going and how it went."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -15,8 +16,16 @@ from schemas.children import Parts
 from schemas.events import Status
 from schemas.internal import Split
 from schemas.states import State
+from schemas.stored.job import Job
 
 _PROGRESS_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 3
+
+
+def seconds_between_reports(job: Job, elapsed: float) -> float:
+    """Each costs a transaction, so long work reports less often, but never so that it stalls."""
+    stall_seconds = job.policy.of(job.operation).stall_seconds.get(State.RUNNING, math.inf)
+    return max(_PROGRESS_SECONDS, min(elapsed / 5, _LONGEST_PAUSE_SECONDS, stall_seconds / 4))
 
 
 class Attempt:
@@ -28,7 +37,7 @@ class Attempt:
         # Our reports must be numbered after those of whoever released this attempt.
         self._sequence = job.sequence or 0
         self._progress: Progress | None = None
-        self._reported_at = 0.0
+        self._began, self._reported_at = time.monotonic(), 0.0
         self._reports: asyncio.Task[object] | None = None
 
     @asynccontextmanager
@@ -63,7 +72,7 @@ class Attempt:
         """Never holds up the child: a report that comes too soon after the last is dropped."""
         self._progress = progress or self._progress
         now = time.monotonic()
-        too_soon = now - self._reported_at < _PROGRESS_SECONDS
+        too_soon = now - self._reported_at < seconds_between_reports(self._job, now - self._began)
         if self._reports and (too_soon or not self._reports.done()):
             return
         self._reported_at = now

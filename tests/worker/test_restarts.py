@@ -10,6 +10,7 @@ import pytest
 from processors.executor.running_limits import RunningLimits
 from processors.storage import open_storage
 from processors.worker import executor
+from processors.worker.attempt import seconds_between_reports
 from processors.worker.context import WorkerContext
 from processors.worker.executor import Worker
 from processors.worker.lanes import Lanes
@@ -132,6 +133,15 @@ async def test_the_renders_of_a_flood_and_of_videos_yield_the_cpu_to_a_quiet_acc
     rig.upload("video", "listing_video", account="quiet")
     await rig.finish()
     assert sorted(rig.yielded) == [("renders", name) for name in ("flood-0", "flood-1", "video")]
+
+
+@pytest.mark.parametrize(
+    ("elapsed", "stall", "pause"), [(1, 60, 0.5), (10, 60, 2), (3600, 60, 3), (3600, 4, 1)]
+)
+def test_long_work_reports_less_often_but_before_it_would_stall(elapsed, stall, pause):
+    story = Story({"workflows": {"landing_page": {"stall_seconds": stall}}})
+    story.upload("landing_page", source="s3://media/a.mp4")
+    assert seconds_between_reports(story.row, elapsed) == pause
 
 
 async def test_a_job_on_an_idle_worker_takes_one_claim_for_its_render_and_its_check(tmp_path):
