@@ -16,7 +16,9 @@ def upgraded_job(job: Job) -> Job:
     """0.1.0 had no leases. What its worker had yet to finish or confirm gets one that is due."""
     was_held = job.cancel_unconfirmed if job.ended else job.claim
     if was_held and job.is_leased and not job.lease:
-        job.lease = Lease(job.claim or "nobody", _FIRST_LEASE_MILLIS, job.entered_at)
+        # Its claim outlasted the render, and did not cover the gate, which any worker may run.
+        if not job.awaits_gate:
+            job.lease = Lease(job.claim or "nobody", _FIRST_LEASE_MILLIS, job.entered_at)
         job.claim = job.claimed_at = None
     return job
 

@@ -6,7 +6,7 @@ import pytest
 from processors.lifecycle.decide import due_of
 from processors.table.row_store import RowStore
 from schemas.internal import Claim, Release, Verdict, WorkerLost
-from schemas.stored.rows import POLICY_KEY, dump_policy, dump_row
+from schemas.stored.rows import POLICY_KEY, dump_policy, dump_row, load_row
 from tests.lifecycle.story import NOON, PICTURE, Story, millis, names
 
 SOURCE = "s3://media/a.mp4"
@@ -158,3 +158,15 @@ def test_what_a_worker_of_the_first_release_left_goes_on(cancelled):
         assert story.row.cancellation.state == "confirmed"
     else:
         assert (story.row.attempt, story.row.claim, story.row.lease) == (2, None, None)
+
+
+def test_a_result_that_a_worker_of_the_first_release_left_at_the_gate_is_free_to_check():
+    story = held()
+    story.status("succeeded", outputs=PICTURE)
+    old = json.loads(dump_row(story.row)) | {"claim": "old", "claimed_at": NOON}
+    del old["lease"], old["heard_at"]
+    policy = story.row.policy
+    story.row = load_row(json.dumps(old, separators=(",", ":")).encode(), {policy.id: policy})
+    assert (story.row.lease, story.row.claim) == (None, None)
+    claim(story, "new", gate=True)
+    assert story.row.lease.holder == "new"
