@@ -1,6 +1,7 @@
 """Asks the API as a backend would, and notes what it answered."""
 
 import asyncio
+import hashlib
 import random
 from http import HTTPStatus
 from typing import Any
@@ -9,6 +10,7 @@ import httpx
 
 from benchmarks.chaos.evidence import Sighting, now
 from benchmarks.chaos.fleet import Fleet
+from benchmarks.chaos.jobs import Mix
 from tests.support.deployment import OPERATOR_TOKEN
 
 _SIGHTING_SECONDS = 6
@@ -24,6 +26,10 @@ class ApiUser(httpx.Client):
         self.asset_answers: list[dict[str, Any]] = []
         self.job_answers: list[dict[str, Any]] = []
         """Of pipelines that had ended."""
+
+    @property
+    def is_of_release(self) -> bool:
+        return self._fleet.runs_release("api")
 
     def _once(
         self, method: str, path: str, server: str | None = None, **options: Any
@@ -51,8 +57,20 @@ class ApiUser(httpx.Client):
         found = zip(asked, answers, strict=True)
         return [(path, answer.status_code) for (path, _), answer in found if answer is not None]
 
+    async def upload(self, mix: Mix, name: str, account: str = "operator") -> str:
+        """An original that no other name has. Gives its location."""
+        # A `free` box makes it another file with the same picture.
+        content = mix.video + (8 + len(name)).to_bytes(4) + b"free" + name.encode()
+        path = f"/v1/sources?account={account}"
+        while not (await self.insist("POST", path, content=content)).is_success:  # noqa: ASYNC110
+            await asyncio.sleep(0.5)
+        file = f"{hashlib.sha256(content).hexdigest()}.mp4"
+        return (mix.storage / "sources" / account / file).as_uri()
+
     def look_up(self, move: dict[str, Any]) -> None:
         """As a webhook arrives. It asks once, and for no `min_number`."""
+        if self._fleet.runs_release("webhooks", "api"):
+            return  # 0.1.0 did not promise P12.
         job = self._once("GET", f"/v1/jobs/{move['job_id']}", timeout=_SIGHTING_SECONDS)
         if job is None:
             return

@@ -1,5 +1,9 @@
-"""The checker's rules for P10 to P13, and for a full disk. They import nothing of onetake."""
+"""The checker's rules for P10 to P13, a full disk and an upgrade.
 
+They import nothing of onetake.
+"""
+
+from collections import Counter
 from collections.abc import Iterator
 from http import HTTPStatus
 
@@ -25,6 +29,8 @@ _WRONG_GUESSES = 8
 
 def check(jobs: Jobs, evidence: Evidence) -> list[Violation]:
     rules = {"P10": _p10, "P11": _p11, "P12": _p12, "P13": _p13, "disk": _disk}
+    if evidence.upgrade:
+        rules["upgrade"] = _upgrade
     return [Violation(name, *each) for name, rule in rules.items() for each in rule(jobs, evidence)]
 
 
@@ -158,3 +164,18 @@ def _disk(jobs: Jobs, evidence: Evidence) -> Faults:
             for full in evidence.full_disks
         ):
             yield job.id, "failed for lack of room while there was room"
+
+
+def _upgrade(jobs: Jobs, evidence: Evidence) -> Faults:
+    """No fault is struck until it is over, so it must cost no link, token, attempt or result."""
+    upgrade = evidence.upgrade
+    for use, count in Counter(upgrade.uses).items():
+        if use.status != use.wanted:
+            yield use.what, f"was answered with {use.status}, {count} times"
+    for job in jobs.values():
+        again = (r for r in job.records["commands"] if r.value.get("attempt", 1) > 1)
+        if any(r.at <= upgrade.until for r in again):
+            yield job.id, "lost an attempt"
+        met_it = job.upload.at <= upgrade.until
+        if met_it and (job.moves[-1]["from"], job.ending[1]) == ("validating", "client_deadline"):
+            yield job.id, "had its result in time, and timed out at the gate"

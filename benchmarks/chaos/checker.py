@@ -6,6 +6,7 @@ It imports nothing of onetake, and restates each rule in its own terms. P9 is no
 import functools
 import hashlib
 import io
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,10 +32,11 @@ from benchmarks.chaos.histories import (
 
 _LEAST_LEASE_MILLIS = 6000
 _RACE_MILLIS = 250
+CLIP_SECONDS = 2
 
 
-def check(evidence: Evidence) -> list[Violation]:
-    jobs = jobs_of(evidence)
+def check(evidence: Evidence, jobs: dict[str, Job] | None = None) -> list[Violation]:
+    jobs = jobs or jobs_of(evidence)
     found = list(_p8(evidence))
     for job in jobs.values():
         if problems := list(_p1(job)):
@@ -97,6 +99,7 @@ def _p4(job: Job) -> Iterator[str]:
         yield "the timeout and its event do not match"
     if (
         timed_out
+        and not job.awaited_parts
         and job.values("commands", type="start")
         and not job.values("commands", type="cancel")
     ):
@@ -151,6 +154,8 @@ def _is_sound(output: dict[str, Any], job: Job) -> bool:
         content = path_of(output["location"]).read_bytes()
         if output.get("format") == "mp4":
             readable = content[4:8] == b"ftyp" and b"moov" in content
+        elif output.get("format") == "hls":
+            readable = _seconds_of_stream(path_of(output["location"])) == CLIP_SECONDS
         elif output.get("format") == "text":
             readable = content == job.row["result"]["run"].encode()
         else:
@@ -158,6 +163,18 @@ def _is_sound(output: dict[str, Any], job: Job) -> bool:
     except OSError:
         return False
     return readable and hashlib.sha256(content).hexdigest() == output.get("sha256")
+
+
+def _seconds_of_stream(playlist: Path) -> float:
+    """Of its one rung, counting the segments that are there."""
+    lines = playlist.read_text().split()
+    seconds = 0.0
+    for tag, name in itertools.pairwise(lines):
+        if tag.startswith("#EXT-X-STREAM-INF"):
+            return _seconds_of_stream(playlist.parent / name)
+        if tag.startswith("#EXTINF:") and b"moof" in (playlist.parent / name).read_bytes():
+            seconds += float(tag.removeprefix("#EXTINF:").rstrip(","))
+    return round(seconds, 1)
 
 
 @functools.lru_cache(maxsize=64)  # Most jobs render the same clip.
@@ -173,7 +190,7 @@ def _p7(job: Job, evidence: Evidence) -> Iterator[str]:
     reported = job.cancel_state in UNCONFIRMED or job.ending[1] == "submit_unknown"
     if job.id in evidence.provider_still_running and not reported:
         yield "left running at the provider, and not reported"
-    if job.ending[1] not in ("client_cancelled", "client_deadline"):
+    if job.ending[1] not in ("client_cancelled", "client_deadline") or job.awaited_parts:
         return
     if job.values("commands", type="start") and not reported:
         answers = [
@@ -203,7 +220,7 @@ def _was_unheld(job: Job) -> bool:
                 holder = said["token"]
             if said["token"] == holder and record.at <= settled_at:
                 heard_at = record.at
-        elif said["type"] in ("release", "worker_lost") and said["token"] == holder:
+        elif said["type"] in ("release", "worker_lost", "split") and said["token"] == holder:
             holder = None
     if job.is_pulled:
         return holder is None  # Only the API's word ends its lease.
@@ -243,7 +260,7 @@ def _library(jobs: dict[str, Job], evidence: Evidence) -> Iterator[Violation]:
         if asset and job.graph:
             chained.add(f"operator/{asset}")
         elif asset and job.ending[0] == "succeeded" and not (job.deleted or job.parent):
-            key = f"operator/{asset}"
+            key = f"{job.upload.value.get('account', 'operator')}/{asset}"
             latest[key] = max(latest.get(key, (0, "")), (job.upload.at, job.id))
     rows = {k: row for k, row in evidence.tables["library"].items() if row and is_asset(k)}
     for name, assets in (("library", rows), ("index", evidence.indexed_assets)):
@@ -259,7 +276,9 @@ def _webhooks(evidence: Evidence) -> Iterator[Violation]:
     moves = (r.value for r in evidence.events["transitions"] if not r.value.get("parent"))
     logged = {(m["job_id"], m["number"]): m for m in moves if m["workflow"] in evidence.hooked}
     for told in evidence.webhooks:
-        if told != logged.get((told["job_id"], told["number"])):
+        move = logged.get((told["job_id"], told["number"]), {})
+        # Today's webhooks give a transition of 0.1.0 the fields that it lacks.
+        if not move or (told != move and ("parent" in move or told | move != told)):
             yield Violation("webhooks", told["job_id"], "told of a move that is not in the log")
     for job_id, number in logged.keys() - {(m["job_id"], m["number"]) for m in evidence.webhooks}:
         yield Violation("webhooks", job_id, f"never told of transition {number}")

@@ -12,8 +12,10 @@ from benchmarks.chaos.api_user import ApiUser
 from benchmarks.chaos.evidence import Rewind, now
 from benchmarks.chaos.jobs import Mix
 from benchmarks.chaos.traffic import Traffic, until
+from schemas.backoff import Backoff
 
 _PAUSE_SECONDS = 20
+_POLLS = Backoff(0.1, 1, factor=1.2)
 
 
 class Curator:
@@ -64,13 +66,13 @@ class Curator:
                 return job
 
     async def _until_kept(self, asset: str, job_id: str) -> None:
-        while True:
+        for pause in _POLLS.waits():
             answer = await self._api.insist("GET", f"/v1/assets/{asset}")
             if answer.is_success:
                 self._api.asset_answers.append(shown := answer.json())
                 if any(each["job_id"] == job_id for each in shown["slots"]["first"]["sets"]):
                     return
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(pause)
 
     async def _rewind(self, asset: str, how: str, to: str | None, links: list[str]) -> Any:
         asked_at, body = now(), {"to": to} if to else {}

@@ -7,25 +7,29 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-_MOST_ROOM = 256 * 2**20
+_LEAST_ROOM = 256 * 2**20
+_ROOM_FOR_EACH_JOB = 4096
+"""Few of them leave files, but those stay for the whole run."""
 
 
 class SmallDisk(contextlib.ExitStack):
     """In memory, where little else comes and goes, with the reserve just below what is free."""
 
-    def __init__(self) -> None:
+    def __init__(self, jobs: int) -> None:
         super().__init__()
         made = tempfile.TemporaryDirectory(prefix="onetake-chaos-", dir="/dev/shm")
         self._folder = Path(self.enter_context(made)).resolve()
         self.storage = self._folder / "storage"
         free = shutil.disk_usage(self._folder).free
-        self._room = min(_MOST_ROOM, free // 4)
-        self.settings = {"url": self.storage.as_uri(), "reserve_bytes": free - self._room}
+        self._room = min(_LEAST_ROOM + jobs * _ROOM_FOR_EACH_JOB, free // 4)
+        self.reserve_bytes = free - self._room
 
     @contextlib.contextmanager
     def filled(self) -> Iterator[None]:
+        left = max(0, shutil.disk_usage(self._folder).free - self.reserve_bytes)
         with tempfile.TemporaryFile(dir=self._folder) as filler:
-            os.posix_fallocate(filler.fileno(), 0, 2 * self._room)
+            # With a margin, for what is deleted meanwhile.
+            os.posix_fallocate(filler.fileno(), 0, left + min(self._room, _LEAST_ROOM))
             yield
 
     def files(self) -> set[Path]:

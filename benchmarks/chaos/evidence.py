@@ -1,13 +1,13 @@
 """Collects what the checker judges: the topics, the index, and what outsiders saw."""
 
 import contextlib
-import json
 import sqlite3
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
 EVENT_TOPICS = (
@@ -74,6 +74,22 @@ class Deletion:
     """If its whole account was erased, the status of each later request with that one's token."""
 
 
+class Use(NamedTuple):
+    """Of a link or a token."""
+
+    what: str
+    wanted: int
+    status: int
+
+
+@dataclass
+class Upgraded:
+    since: int = 0
+    until: int = 0
+    """When no process of 0.1.0 was left, and every role was at work again."""
+    uses: list[Use] = field(default_factory=list)
+
+
 @dataclass
 class Evidence:
     workflows: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -106,6 +122,7 @@ class Evidence:
     deletions: list[Deletion] = field(default_factory=list)
     files: set[Path] = field(default_factory=set)
     """All that storage held at the end."""
+    upgrade: Upgraded | None = None
 
 
 def is_asset(key: str) -> bool:
@@ -121,7 +138,13 @@ def now() -> int:
 async def read_topics(
     evidence: Evidence, servers: str, prefix: str, partitions: dict[str, int]
 ) -> None:
-    reader = AIOKafkaConsumer(bootstrap_servers=servers, isolation_level="read_committed")
+    reader = AIOKafkaConsumer(
+        bootstrap_servers=servers,
+        isolation_level="read_committed",
+        max_partition_fetch_bytes=8 * 2**20,
+        # The next partition's fetch would otherwise wait for the last one's, which finds nothing.
+        fetch_max_wait_ms=20,
+    )
     async with reader:
         # Tables first: whatever a row shows then has its cause among the events read after it.
         for topic in TABLE_TOPICS:
@@ -129,7 +152,7 @@ async def read_topics(
             async for each in _all(reader, prefix, topic, partitions):
                 raw[key := each.key.decode()] = each.value
                 if topic == "library" and each.value and is_asset(key):
-                    evidence.asset_rows.append(json.loads(each.value))
+                    evidence.asset_rows.append(_json(each.value))
             evidence.tables[topic] = {key: _json(value) for key, value in raw.items()}
         for topic in reversed(EVENT_TOPICS):
             evidence.events[topic] = [
@@ -154,7 +177,7 @@ def read_index(evidence: Evidence, file: Path) -> None:
         jobs = index.execute("SELECT job_id, state, code, unconfirmed FROM jobs")
         evidence.indexed_jobs = {job_id: (*rest,) for job_id, *rest in jobs}
         assets = index.execute("SELECT account, asset, record FROM assets")
-        evidence.indexed_assets = {f"{a}/{b}": json.loads(record) for a, b, record in assets}
+        evidence.indexed_assets = {f"{a}/{b}": _json(record) for a, b, record in assets}
 
 
 async def _all(
@@ -171,7 +194,8 @@ async def _all(
 
 
 def _json(value: bytes | None) -> Any:
+    """msgspec shares the keys among records, which halves a long run's memory."""
     try:
-        return json.loads(value or b"")
+        return msgspec.json.decode(value or b"")
     except (ValueError, RecursionError):
         return None

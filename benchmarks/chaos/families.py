@@ -1,4 +1,7 @@
-"""The checker's rules for P14: a pipeline and its steps. They import nothing of onetake."""
+"""The checker's rules for P14: a job and its steps or parts.
+
+They import nothing of onetake.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -25,12 +28,16 @@ def check(jobs: dict[str, Job], evidence: Evidence) -> list[Violation]:
     ]
     kept = {job.id: job for job in made.values() if not job.deleted}
     for job in kept.values():
-        if job.parent:
+        if job.is_part:
+            found += [(job.id, what) for what in _ends_with_its_pipeline(job)]
+        elif job.parent:
             faults = (*_ends_with_its_pipeline(job), *_reads_its_source(job), *_reuse(job, kept))
             found += [(job.id, what) for what in faults]
         if job.graph:
             faults = (*_made_once(job), *_ending(job), *_cancellation(job))
             found += [(job.id, what) for what in faults]
+        elif job.steps:
+            found += [(job.id, what) for what in _parts(job)]
     for shown in evidence.job_answers:
         if pipeline := kept.get(shown["job_id"]):
             found += [(pipeline.id, what) for what in _answer(pipeline, shown)]
@@ -66,6 +73,17 @@ def _made_once(pipeline: Job) -> Iterator[str]:
             yield f"the step {name} was made {len(made)} times"
         if made[-1].id not in listed and not _was_refused(made[-1]):
             yield f"its row does not list the step {name}"
+
+
+def _parts(job: Job) -> Iterator[str]:
+    counts = {each["count"] for each in job.values("internal", type="split")}
+    made = [part for parts in job.steps.values() for part in parts]
+    if len(made) != len(job.steps) or len(made) not in counts:
+        yield f"was split in {counts}, and has {len(made)} parts under {len(job.steps)} names"
+    if job.awaited_parts:
+        if any(move["to"] in ("validating", "succeeded") for move in job.moves):
+            yield "was joined without one of its parts"
+        yield from _cancellation(job)
 
 
 def _ends_with_its_pipeline(step: Job) -> Iterator[str]:

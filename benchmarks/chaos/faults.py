@@ -5,7 +5,7 @@ import random
 import signal
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from benchmarks.chaos import scripts
 from benchmarks.chaos.api_user import ApiUser
@@ -90,6 +90,14 @@ class Faults:
         # Other roles, and a restarted broker, may still be recovering when the next fault comes.
         await self._fleet.all_ready("table")
 
+    async def repair(self, roles: Sequence[str]) -> None:
+        """Also what a fault that was broken off has left."""
+        for broker in self._cluster.brokers:
+            if not broker.child.running:
+                await asyncio.to_thread(broker.launch)
+        self._fleet.fill_up(roles)
+        await self.brokers_up()
+
     async def longest_wait_with_no_fault(self) -> float:
         """The part of a takeover that is only the machine being busy."""
         await self.brokers_up()
@@ -130,10 +138,12 @@ class Faults:
 
     async def _freeze(self, role: str) -> None:
         victim = self._dice.choice(self._fleet.of(role))
-        victim.send(signal.SIGSTOP)
+        victim.freeze()
         session = self._fleet.deployment.settings.kafka.session_timeout_seconds
-        await asyncio.sleep(session + self._dice.uniform(2, 5))
-        victim.send(signal.SIGCONT)
+        try:
+            await asyncio.sleep(session + self._dice.uniform(2, 5))
+        finally:
+            victim.thaw()
 
     async def _join_and_leave(self, role: str) -> None:
         if role == "index":
@@ -180,8 +190,10 @@ class Faults:
             attempt, name = max(job.holders.items())
             strike(puller := self._pullers.named[name])
             job.let_go(attempt)
-            await job.wait_for_attempt(attempt + 1)
-            repair(puller)
+            try:
+                await job.wait_for_attempt(attempt + 1)
+            finally:
+                repair(puller)
 
     async def _kill_puller(self, _: str) -> None:
         await self._silence_a_holder(lambda puller: puller.child.reap(), Puller.launch)
@@ -211,8 +223,10 @@ class Faults:
 
     async def _delay_connections(self, _: str) -> None:
         self._cluster.proxy.send(signal.SIGUSR2)
-        await asyncio.sleep(self._dice.uniform(4, 8))
-        self._cluster.proxy.send(signal.SIGUSR2)
+        try:
+            await asyncio.sleep(self._dice.uniform(4, 8))
+        finally:
+            self._cluster.proxy.send(signal.SIGUSR2)
 
     async def _delete_index(self, _: str) -> None:
         for file in self._fleet.deployment.settings.data_dir.glob("index.sqlite*"):

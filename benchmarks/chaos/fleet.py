@@ -3,10 +3,13 @@
 import asyncio
 import glob
 import os
+import shutil
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+from benchmarks.release import released
 from streams.process.ports import LOOPBACK, free_port
 from tests.support import Deployment
 from tests.support.role_process import RoleProcess
@@ -30,6 +33,7 @@ def wrong_clock(offset: str) -> dict[str, str]:
 class Member(RoleProcess):
     doomed = False
     api_port = 0
+    is_of_release = False
 
     @property
     def api_url(self) -> str:
@@ -45,16 +49,42 @@ class Fleet:
         self.members: list[Member] = []
         self.crashes: Counter[str] = Counter()
         """Processes that ended with nobody having touched them."""
+        self.on_release: set[str] = set()
+        """The roles that are started from release 0.1.0."""
+        self._release_config = deployment.folder / "release.toml"
+
+    @property
+    def index_file(self) -> Path:
+        return self.deployment.settings.data_dir / "index.sqlite"
+
+    def begin_on_release(self, roles: Sequence[str]) -> None:
+        """Its processes keep the configuration as it is now."""
+        self.on_release = set(roles)
+        shutil.copy(self.deployment.config_path, self._release_config)
+
+    def runs_release(self, *roles: str) -> bool:
+        return any(m.is_of_release and m.role in roles and m.running for m in self.members)
+
+    def fill_up(self, roles: Sequence[str]) -> None:
+        for role in (Counter(roles) - Counter(member.role for member in self.of())).elements():
+            self.launch(role)
 
     def launch(self, role: str, env: Mapping[str, str] | None = None) -> Member:
         log = self.logs / f"{len(self.members):03}-{role}.log"
         port = free_port()
         env = {**self.env, "ONETAKE_API__PORT": str(port), **(env or {})}
-        program = (sys.executable, "-m", self.module)
-        member = Member(role, self.deployment.config_path, log, env, program)
-        member.api_port = port
+        if role in self.on_release:
+            member = Member(role, self._release_config, log, env, released())
+        else:
+            program = (sys.executable, "-m", self.module)
+            member = Member(role, self.deployment.config_path, log, env, program)
+        member.api_port, member.is_of_release = port, role in self.on_release
         self.members.append(member)
         return member
+
+    async def stop(self, member: Member) -> None:
+        member.doomed = True
+        await asyncio.to_thread(member.stop, 30)
 
     def of(self, role: str | None = None) -> list[Member]:
         return [m for m in self.members if role in (None, m.role) and not m.doomed]

@@ -34,11 +34,11 @@ class Job:
     workflows: dict[str, dict[str, Any]]
     parent: "Job | None" = None
     steps: "dict[str, list[Job]]" = field(default_factory=dict)
-    """By name, the jobs that were made for each, in order."""
+    """By name, the jobs that were made for each step or part, in order."""
 
     def values(self, topic: str, **fields: Any) -> list[dict[str, Any]]:
-        found = (record.value for record in self.records[topic])
-        return [each for each in found if all(each.get(k) == v for k, v in fields.items())]
+        wanted = fields.items()
+        return [record.value for record in self.records[topic] if wanted <= record.value.items()]
 
     @cached_property
     def moves(self) -> list[dict[str, Any]]:
@@ -59,7 +59,7 @@ class Job:
     def _share_of(self, pipeline: "Job", made_at: int) -> Record | None:
         if not (pipeline.moves and pipeline.upload):
             return None
-        if self.deleted:
+        if self.deleted or not pipeline.graph:
             workflow, options = self.moves[0]["workflow"], None
         elif self.name in pipeline.graph:
             workflow = pipeline.graph[self.name]["workflow"]
@@ -79,6 +79,16 @@ class Job:
     @property
     def name(self) -> str | None:
         return self.row.get("parent", {}).get("name")
+
+    @property
+    def is_part(self) -> bool:
+        return bool(self.parent and not self.parent.graph)
+
+    @property
+    def awaited_parts(self) -> bool:
+        """As it ended. A cancel then goes to them."""
+        parts = () if self.graph else self.steps.values()
+        return any(made[-1].ending[0] != "succeeded" for made in parts)
 
     @property
     def root(self) -> "Job":
@@ -115,7 +125,7 @@ class Job:
 
     @property
     def gated(self) -> bool:
-        return self.policy.get("validate", True) and not self.graph
+        return self.policy.get("validate", True) and not (self.graph or self.is_part)
 
     @property
     def cancel_state(self) -> str | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.chaos import graphs, scripts
+from benchmarks.chaos.checker import CLIP_SECONDS
 from benchmarks.chaos.scripts import Script
 from tests.providers import stand_ins
 from tests.providers.stand_ins.scripts import DROP
@@ -26,15 +27,16 @@ _POOLS = {
     "pulled_text": {"executor": f"pull:{POOL}", "outputs": ["text"], **_RETRIED},
     "beating": {**_EXTERNAL, "executor": "external:beating", "validate": False, **_RETRIED},
 }
-_WORKFLOWS = {
+RELEASE_WORKFLOWS = {
     "tracked": {**_EXTERNAL, "validate": False},
     "brief": {**_EXTERNAL, "validate": False, "deadline_seconds": scripts.SHORT_DEADLINE - 1},
     "gated": _EXTERNAL,
     "generated": {"executor": "studio", "operation": "text_to_video", **_PATIENT},
     "landing_page": _PATIENT,
     "draft_preview": _PATIENT,
-    **graphs.PIPELINES,
 }
+"""Those that 0.1.0 can run."""
+_STREAMED = {"operation": "stream", "stream": {"segment_seconds": 1, "part_seconds": 1}, **_PATIENT}
 
 DRAWN = "job-"
 """How the ids of the jobs in the mix begin."""
@@ -50,21 +52,23 @@ class Mix:
         seed: int,
         built_in_every: int,
         long_deadline: float,
-        pipeline_share: float,
         heartbeat: float,
+        stream_every: int | None,
     ) -> None:
         self._seed = seed
         self._long_deadline = long_deadline
         self._every = built_in_every
-        self._pipeline_share = pipeline_share
+        self._pipeline_share = 0.0
+        self._all_from: int | None = None
         self._heartbeat = heartbeat
+        self._stream_every = stream_every
         self.pipelines = 0
         pools = {name: each | {"heartbeat_seconds": heartbeat} for name, each in _POOLS.items()}
-        self.workflows = _WORKFLOWS | pools
+        self.workflows = RELEASE_WORKFLOWS | graphs.PIPELINES | pools | {"streamed": _STREAMED}
         self.storage = storage
         folder = storage / "sources" / "operator"
         folder.mkdir(parents=True)
-        self.video = clips.clip(storage / "clip.mp4").read_bytes()
+        self.video = clips.clip(storage / "clip.mp4", CLIP_SECONDS).read_bytes()
         self._source = _store(folder, self.video, "mp4")
         self.originals = [self._source, _store(folder, self.video + b"\0\0\0\x08free", "mp4")]
         picture = clips.still(storage / "still.jpg").read_bytes()
@@ -72,6 +76,10 @@ class Mix:
             _store(folder, content, "jpg")
             for content in (picture, picture[: len(picture) // 2], b"<html>Not found</html>")
         ]
+
+    def draw_everything(self, from_number: int, pipeline_share: float) -> None:
+        """Until this is called, it draws only what 0.1.0 knows."""
+        self._all_from, self._pipeline_share = from_number, pipeline_share
 
     def draw(self, number: int) -> tuple[str, Script]:
         """Of every `built_in_every` jobs, nine need more than the table. Call it in order."""
@@ -84,6 +92,10 @@ class Mix:
                 asked = self.generated(job_id)
             case 4:
                 return job_id, scripts.external(job_id, dice, self._long_deadline, self._outputs)
+            case _ if self._all_from is None:
+                return job_id, scripts.external(job_id, dice, self._long_deadline)
+            case _ if self._stream_every and number % self._stream_every == 0:
+                asked = {"workflow": "streamed", "source": self._source}
             case 5:
                 self.pipelines += 1
                 original = dice.choice(self.originals)
@@ -97,7 +109,7 @@ class Mix:
                 return job_id, scripts.pooled(job_id, dice, workflow=workflow, options=options)
             case 8 | 9:
                 return job_id, scripts.beating(job_id, dice, self._heartbeat, MAX_ATTEMPTS)
-            case _ if self.pipelines < number * self._pipeline_share:
+            case _ if self.pipelines < (number - self._all_from) * self._pipeline_share:
                 self.pipelines += 1
                 asked = {"workflow": dice.choices(graphs.UNGATED, (6, 3, 1))[0]}
                 return job_id, graphs.draw(job_id, dice, self._long_deadline, 0.12, **asked)

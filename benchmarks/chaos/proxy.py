@@ -4,7 +4,6 @@ SIGUSR1 cuts every connection. SIGUSR2 turns a delay on and off.
 """
 
 import asyncio
-import contextlib
 import signal
 import sys
 from collections.abc import Callable
@@ -18,43 +17,88 @@ DELAY_SECONDS = 0.4
 
 class Proxy:
     def __init__(self) -> None:
-        self._writers: set[asyncio.StreamWriter] = set()
-        self._delayed = False
-        self._closed = False
+        self.transports: set[asyncio.Transport] = set()
+        self.delayed = False
+        self.closed = False
 
     def cut(self) -> None:
-        for writer in self._writers:
-            writer.transport.abort()
+        for transport in list(self.transports):
+            transport.abort()
 
     def close(self) -> None:
         """Also hangs up on every new connection, before anything has passed."""
-        self._closed = True
+        self.closed = True
         self.cut()
 
     def open(self) -> None:
-        self._closed = False
+        self.closed = False
 
     def toggle_delay(self) -> None:
-        self._delayed = not self._delayed
+        self.delayed = not self.delayed
 
     async def listen(self, port: int, target: Callable[[], int]) -> asyncio.Server:
-        async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            # Python 3.11 logs a connection's task that ends as cancelled.
-            with contextlib.closing(writer), contextlib.suppress(OSError, asyncio.CancelledError):
-                far_reader, far_writer = await asyncio.open_connection(LOOPBACK, target())
-                await asyncio.gather(self._copy(reader, far_writer), self._copy(far_reader, writer))
+        loop = asyncio.get_running_loop()
+        return await loop.create_server(partial(_Near, self, target), LOOPBACK, port, backlog=1024)
 
-        return await asyncio.start_server(relay, LOOPBACK, port, backlog=1024)
 
-    async def _copy(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._writers.add(writer)
-        with contextlib.closing(writer), contextlib.suppress(OSError, RuntimeError):
-            while (data := await reader.read(2**20)) and not self._closed:
-                if self._delayed:
-                    await asyncio.sleep(DELAY_SECONDS)
-                writer.write(data)
-                await writer.drain()
-        self._writers.discard(writer)
+class _End(asyncio.Protocol):
+    """Passes what it reads to the other end. Streams would cost a task's turn for every read."""
+
+    def __init__(self, proxy: Proxy, other: "_End | None" = None) -> None:
+        self.proxy = proxy
+        self.other = other
+        self.transport: asyncio.Transport
+        self._held = b""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        self.transport = transport
+        self.proxy.transports.add(transport)
+
+    def data_received(self, data: bytes) -> None:
+        if self.other and not (self._held or self.proxy.delayed or self.proxy.closed):
+            self.other.write(data)
+            return
+        if self.other and not self._held:
+            asyncio.get_running_loop().call_later(DELAY_SECONDS, self.pass_held)
+        self._held += data
+
+    def pass_held(self) -> None:
+        held, self._held = self._held, b""
+        self.other.write(held)
+        if self.transport.is_closing():
+            self.other.transport.close()
+
+    def write(self, data: bytes) -> None:
+        if self.proxy.closed:
+            self.transport.abort()
+        elif not self.transport.is_closing():
+            self.transport.write(data)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.proxy.transports.discard(self.transport)
+        if self.other and not self._held:
+            self.other.transport.close()
+
+
+class _Near(_End):
+    """The client's end, which holds what it reads until the server's end is connected."""
+
+    def __init__(self, proxy: Proxy, target: Callable[[], int]) -> None:
+        super().__init__(proxy)
+        self._target = target
+
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        super().connection_made(transport)
+        self._connecting = asyncio.create_task(self._connect())
+
+    async def _connect(self) -> None:
+        far, loop = partial(_End, self.proxy, self), asyncio.get_running_loop()
+        try:
+            _, self.other = await loop.create_connection(far, LOOPBACK, self._target())
+        except OSError:
+            self.transport.close()
+        else:
+            self.pass_held()
 
 
 async def main(routes: list[str]) -> None:

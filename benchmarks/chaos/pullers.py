@@ -99,9 +99,11 @@ class Pullers(contextlib.AsyncExitStack):
             # Again at times, since Kafka may not have taken it.
             self._traffic.begin(job.id, scripts.plain(job.id, scripts.POOL_DEADLINE, **asked))
             await job.wait_for_attempt(1)
-        yield job
-        for attempt in range(1, MAX_ATTEMPTS + 1):
-            job.let_go(attempt)
+        try:
+            yield job
+        finally:
+            for attempt in range(1, MAX_ATTEMPTS + 1):
+                job.let_go(attempt)
 
     def _any_api_port(self) -> int:
         if not (members := self._fleet.of("api")):

@@ -21,6 +21,8 @@ from schemas.settings.kafka import KafkaSettings
 from streams.kafka.clients import new_consumer, new_producer, started
 
 _TURN_SECONDS = 0.02
+_LINGER_MILLIS = 20
+"""Each request is replicated, so small ones would cost the brokers more than the jobs do."""
 _RESEND_SECONDS = 30
 _ENDINGS = ("succeeded", "failed", "cancelled")
 
@@ -58,7 +60,7 @@ class Traffic:
 
     async def run(self) -> None:
         kafka = self._kafka
-        producer = new_producer(kafka, linger_ms=5)
+        producer = new_producer(kafka, linger_ms=_LINGER_MILLIS)
         consumer = new_consumer(kafka, auto_offset_reset="earliest")
         async with started(producer, kafka), started(consumer, kafka):
             await asyncio.gather(self._begin_jobs(), self._send(producer), self._follow(consumer))
@@ -137,19 +139,23 @@ class Traffic:
         commands, transitions = map(self._kafka.topic, ("commands", "transitions"))
         numbers = range(self._kafka.partitions)
         consumer.assign([TopicPartition(t, n) for t in (commands, transitions) for n in numbers])
-        async for record in consumer:
-            if record.topic == commands:
-                if (command := json.loads(record.value))["executor"].startswith("external"):
-                    self._obey(command, record.partition)
-            elif script := self._scripts.get(job_id := record.key.decode()):
-                is_named = not (job_id.startswith(DRAWN) or job_id in self._steps)
-                if (is_named or script.then) and (move := json.loads(record.value))[
-                    "to"
-                ] in _ENDINGS:
-                    if is_named:
-                        self.endings[job_id] = move
-                    elif self.rate:
-                        self.begin(*script.then)
+        while True:
+            for records in (await consumer.getmany(timeout_ms=1000)).values():
+                for record in records:
+                    if record.topic == transitions:
+                        self._hear(record.key.decode(), record.value)
+                    elif (command := json.loads(record.value))["executor"].startswith("external"):
+                        self._obey(command, record.partition)
+
+    def _hear(self, job_id: str, transition: bytes) -> None:
+        if (script := self._scripts.get(job_id)) is None:
+            return
+        is_named = not (job_id.startswith(DRAWN) or job_id in self._steps)
+        if (is_named or script.then) and (move := json.loads(transition))["to"] in _ENDINGS:
+            if is_named:
+                self.endings[job_id] = move
+            elif self.rate:
+                self.begin(*script.then)
 
     def _obey(self, command: dict, partition: int) -> None:
         job_id = command["job_id"]

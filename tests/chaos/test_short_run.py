@@ -53,6 +53,7 @@ def outcome(broker):
 
 
 def test_every_promise_holds_through_the_faults(outcome):
+    assert outcome.troubles == []
     assert check(outcome.evidence) == []
     assert outcome.crashes == []
     assert outcome.settled
