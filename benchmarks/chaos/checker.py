@@ -8,7 +8,7 @@ import hashlib
 import io
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -37,19 +37,34 @@ CLIP_SECONDS = 2
 
 def check(evidence: Evidence, jobs: dict[str, Job] | None = None) -> list[Violation]:
     jobs = jobs or jobs_of(evidence)
-    found = list(_p8(evidence))
+    found: list[Violation] = []
+
+    def judge(subject: str, rules: Callable[..., Iterable[Violation]], *seen: Any) -> None:
+        """A run that was broken off may leave a history that no rule expects."""
+        try:
+            found.extend(rules(*seen))
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            found.append(Violation("unjudged", subject, repr(error)))
+
     for job in jobs.values():
-        if problems := list(_p1(job)):
-            found += [Violation("P1", job.id, what) for what in problems]
-        if not job.moves or job.upload is None:
-            continue
-        checks = {"P2": _p2, "P3": _p3, "P4": _p4, "P5": _p5, "P6": _p6}
-        found += [Violation(name, job.id, what) for name, p in checks.items() for what in p(job)]
-        found += [Violation("P7", job.id, what) for what in _p7(job, evidence)]
+        judge(job.id, _of_job, job, evidence)
     made = {job.id: job for job in jobs.values() if job.moves and job.upload}
-    found += [*bad_days.check(made, evidence), *attempts.check(made, evidence)]
-    found += families.check(jobs, evidence)
-    return [*found, *_index(jobs, evidence), *_library(jobs, evidence), *_webhooks(evidence)]
+    judge("P8", _p8, evidence)
+    judge("P10 to P13", bad_days.check, made, evidence)
+    judge("attempts", attempts.check, made, evidence)
+    judge("P14", families.check, jobs, evidence)
+    judge("index", _index, jobs, evidence)
+    judge("library", _library, jobs, evidence)
+    judge("webhooks", _webhooks, evidence)
+    return found
+
+
+def _of_job(job: Job, evidence: Evidence) -> Iterator[Violation]:
+    yield from (Violation("P1", job.id, what) for what in _p1(job))
+    if job.moves and job.upload:
+        checks = {"P2": _p2, "P3": _p3, "P4": _p4, "P5": _p5, "P6": _p6}
+        yield from (Violation(name, job.id, what) for name, p in checks.items() for what in p(job))
+        yield from (Violation("P7", job.id, what) for what in _p7(job, evidence))
 
 
 def _p1(job: Job) -> Iterator[str]:
