@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import statistics
 import time
 
 from benchmarks import workload
@@ -11,6 +12,7 @@ from benchmarks.table.speed import live_rate
 from benchmarks.workload import EVENTS_PER_JOB, HISTORY
 
 _EVENTS_A_SECOND = 200
+_BEHIND_MILLIS = 1000
 
 
 async def latencies(
@@ -19,8 +21,14 @@ async def latencies(
     async with driving(brokers, one_topic=engine.one_topic) as driver:
         engine.start(driver.deployment)
         await live_rate(driver, "started", 20)
-        await _paced(driver, "warm", warm_up_seconds)
-        return [await _paced(driver, f"run{n}", each) for n, each in enumerate(run_seconds)]
+        runs = []
+        for number, seconds in enumerate([warm_up_seconds, *run_seconds]):
+            runs.append(await _paced(driver, f"run{number}", seconds))
+            if statistics.median(runs[-1]) > _BEHIND_MILLIS:
+                # A commit for each record may not keep up, and more runs would only take minutes.
+                print(f"  {engine.name} falls behind, so this is its last run alone:")
+                return runs[-1:]
+        return runs[1:]
 
 
 async def _paced(driver: Driver, run: str, seconds: float) -> list[float]:
