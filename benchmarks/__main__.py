@@ -16,6 +16,7 @@ BENCHMARKS = (
     "pools",
     "search",
     "providers",
+    "idle",
 )
 
 if __name__ == "__main__":

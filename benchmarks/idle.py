@@ -2,16 +2,19 @@
 
 The stack has its default settings, and has made one set of thumbnails. A process's proportional
 set size (PSS) counts its share of each page, so the sizes add up. Its resident size (RSS) counts
-every shared page in full.
+every shared page in full. Other programs that use the same libraries take shares too, so a third
+total charges the stack for all that it has read of each file.
 """
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 import psutil
@@ -40,6 +43,16 @@ def cpu_seconds(named: dict[psutil.Process, str]) -> Counter[str]:
     return seconds
 
 
+def with_files_whole(processes: Iterable[psutil.Process]) -> int:
+    """Their shares of anonymous memory, and of each file the most that one of them has read."""
+    anonymous, files = 0, Counter[str]()
+    for process in processes:
+        summary = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
+        anonymous += 1024 * int(summary.partition("Pss_Anon:")[2].split()[0])
+        files |= Counter({each.path: each.rss - each.anonymous for each in process.memory_maps()})
+    return anonymous + files.total()
+
+
 def report(named: dict[psutil.Process, str], seconds: float) -> None:
     began, before = time.monotonic(), cpu_seconds(named)
     time.sleep(seconds)
@@ -53,6 +66,7 @@ def report(named: dict[psutil.Process, str], seconds: float) -> None:
     print(f"{f'Idle for {seconds:.0f} s':20}{'% of a core':>12}{'PSS, MB':>10}{'RSS, MB':>10}")
     for name, cpu, share, whole in (*rows, ("total", used.total(), pss.total(), rss.total())):
         print(f"{name:20}{100 * cpu / seconds:12.2f}{share / 1e6:10.0f}{whole / 1e6:10.0f}")
+    print(f"{'with its files whole':32}{with_files_whole(named) / 1e6:10.0f}")
     print(f"{'target, at most':20}{TARGET_PERCENT:12.2f}{TARGET_MB:10}")
 
 
@@ -60,6 +74,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
     settling, measuring = (10, 15) if parser.parse_args().quick else (120, 120)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed copy has its bytecode.
     with tempfile.TemporaryDirectory(prefix="onetake-idle-") as temporary:
         folder = Path(temporary)
         data, clip, config = folder / "data", folder / "clip.mp4", folder / "onetake.toml"
@@ -73,7 +88,9 @@ def main() -> None:
                     sys.exit(up.output())
                 time.sleep(0.5)
             job = ("submit", clip, "--workflow", "landing_page", "--wait")
-            subprocess.run([*ONETAKE, *job, *places], check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(
+                [*ONETAKE, *job, "--data-dir", data], check=True, stdout=subprocess.DEVNULL
+            )
             time.sleep(settling)
             report(processes_of(psutil.Process(up.pid), data), measuring)
         finally:

@@ -51,6 +51,8 @@ class Assignment:
     """When the group gave the partition to another process."""
     rebalances: int = 0
     """In any of them, another process may have had the partition without our knowing."""
+    on_doubt: Callable[[], None] = lambda: None
+    """Called when it is lost, and after each rebalance."""
 
     def beat(self) -> None:
         self.last_beat = time.monotonic()

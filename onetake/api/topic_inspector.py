@@ -15,7 +15,7 @@ from schemas.topics import TABLES, Topic
 from streams.errors import SetupError
 from streams.kafka.clients import METADATA_MILLIS, new_consumer, started
 from streams.kafka.publisher import KafkaUnavailable
-from streams.kafka.shapes import Shape, is_recreated, shapes_of
+from streams.kafka.shapes import LOOKS, Shape, is_recreated, look_for_all
 from streams.reading.group import with_strays
 from streams.topics.admin import admin_client, has_members
 from streams.topics.descriptions import find_topics, topic_faults
@@ -69,14 +69,17 @@ class TopicInspector:
 
     async def _keep_looking(self, admin: AIOKafkaAdminClient) -> NoReturn:
         topics = {self._kafka.topic(topic): topic for topic in Topic}
-        before, strays_due = None, 0.0
+        before, strays_due, pauses = None, 0.0, LOOKS.waits()
         while True:
-            shapes = {topics[name]: each for name, each in (await shapes_of(admin, topics)).items()}
+            shapes = {
+                topics[name]: each for name, each in (await look_for_all(admin, topics)).items()
+            }
             for topic, shape in shapes.items():
                 if is_recreated(self._shapes.get(topic, shape).id, shape.id):
                     self._recreated_at[topic] = time.time()
             self._shapes |= shapes
             if shapes != before or self._unfit:
+                pauses = LOOKS.waits()
                 found = await find_topics(admin, self._settings)
                 unfit = topic_faults(self._kafka, found, self._partitions)
                 self._unfit = [f"{each} Run `onetake topics`." for each in unfit]
@@ -84,7 +87,7 @@ class TopicInspector:
                 self._strays = await self._find_strays(shapes)
                 strays_due = time.monotonic() + _STRAYS_SECONDS
             before = shapes
-            await asyncio.sleep(METADATA_MILLIS / 1000)
+            await asyncio.sleep(next(pauses))
 
     async def _find_strays(self, shapes: dict[Topic, Shape]) -> list[str]:
         faults = []

@@ -36,6 +36,10 @@ class Service:
         self._started_at = time.monotonic()
         self._restart_at: float | None = None
 
+    @property
+    def awaits_restart(self) -> bool:
+        return self._restart_at is not None
+
     def tend(self) -> None:
         now = time.monotonic()
         if self._restart_at is not None:

@@ -5,7 +5,6 @@ import math
 import os
 import signal
 import socket
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,6 +16,7 @@ from onetake.config import PREFIX, STACK_SETTINGS, Table, checked
 from onetake.role_names import RoleName
 from onetake.roles import grace_seconds
 from onetake.stack.folder import STACK_FILE, claimed, write_private
+from onetake.stack.launch import role_command
 from onetake.stack.plan import Ports, checked_for_stack, for_roles, kafka_login, needed_roles
 from onetake.stack.preflight import check_roles
 from onetake.stack.service import RoleService, Say, Service
@@ -34,6 +34,7 @@ from streams.process.ports import address, free_port
 from streams.topics.admin import create_topics
 
 TEND_SECONDS = 0.2
+_CALM_TEND_SECONDS = 1
 _REMINDER_SECONDS = 30
 _TRIES_AT_START = 2
 _RELOAD_SECONDS = 60
@@ -186,8 +187,14 @@ class Stack:
             _stop([self._relief] if self._relief else [], self.settings)
             self._relief, self._reloading = None, False
 
+    @property
+    def seconds_to_tend(self) -> float:
+        """For a caller that also tends whenever a child ends."""
+        is_calm = not any(service.awaits_restart for service in self._services())
+        return _CALM_TEND_SECONDS if is_calm else TEND_SECONDS
+
     def tend(self) -> None:
-        """Call every `TEND_SECONDS`."""
+        """Call every `TEND_SECONDS`, or `seconds_to_tend`."""
         for service in self._services():
             service.tend()
         if self._announced and not self._reloading:
@@ -224,12 +231,11 @@ class Stack:
         # A role reads the copy that we checked, so a half-edited file cannot break its restart.
         env = {name: value for name, value in os.environ.items() if not name.startswith(PREFIX)}
         env[f"{PREFIX}METRICS__PORT"] = str(port)
-        # -P: a folder named `schemas` where the user stands must not hide ours.
-        command = [sys.executable, "-P", "-m", "onetake", "run", role, f"--data-dir={self.folder}"]
         log = self.folder / "logs" / f"{role}.log"
         metrics = self.settings.metrics
 
         def launch() -> Child:
+            command = role_command(role, self.folder, is_first_start=not self._announced)
             if role is not RoleName.API:
                 return Child(command, log, env)
             listener = self._listeners[self.settings.api.host].fileno()

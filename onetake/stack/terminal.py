@@ -4,12 +4,12 @@ import contextlib
 import os
 import signal
 import threading
-import time
 from collections.abc import Callable
+from queue import Empty, SimpleQueue
 from urllib.parse import quote
 
 from onetake.config import Table
-from onetake.stack.supervisor import TEND_SECONDS, Stack, running_stack
+from onetake.stack.supervisor import Stack, running_stack
 from streams.errors import SetupError
 
 _STANDARD_STREAMS = (0, 1, 2)
@@ -29,10 +29,17 @@ def interrupt_on(*signals: signal.Signals) -> None:
 def serve(read: Callable[[], Table]) -> None:
     """Run a stack until Ctrl-C or SIGTERM, reading the configuration again at each SIGHUP."""
     hung_up = threading.Event()
-    signal.signal(signal.SIGHUP, lambda *_: hung_up.set())
+    woken = SimpleQueue[None]()  # Unlike waiting for an event, this is safe beside a handler.
+
+    def hang_up(*_: object) -> None:
+        hung_up.set()
+        woken.put(None)
+
+    signal.signal(signal.SIGHUP, hang_up)
     interrupt_on(signal.SIGINT, signal.SIGTERM)
     terminals = list(filter(os.isatty, _STANDARD_STREAMS))
     with contextlib.suppress(KeyboardInterrupt), running_stack(read(), say) as stack:
+        signal.signal(signal.SIGCHLD, lambda *_: woken.put(None))
         _welcome(stack)
         with contextlib.suppress(KeyboardInterrupt):
             # Closing the terminal sends SIGHUP too, and that must leave nothing running.
@@ -41,7 +48,8 @@ def serve(read: Callable[[], Table]) -> None:
                     hung_up.clear()
                     _reload(stack, read)
                 stack.tend()
-                time.sleep(TEND_SECONDS)
+                with contextlib.suppress(Empty):
+                    woken.get(timeout=stack.seconds_to_tend)
         say("Stopping.")
 
 

@@ -35,6 +35,10 @@ _MOVE = positions.update().where(
     positions.c.partition == sa.bindparam("number"),
     positions.c.position == sa.bindparam("start"),
 )
+_EXPIRE_REJECTIONS = tables.rejections.delete().where(
+    tables.rejections.c.partition == sa.bindparam("number"),
+    tables.rejections.c.at < sa.bindparam("expired"),
+)
 
 
 class StalePosition(Exception):
@@ -129,8 +133,8 @@ class Writer:
             if (row := _row(record, rows.rejection_row))
         ]
         upsert(connection, table, written)
-        here = table.c.partition == batch.partition.number
         if written:
+            here = table.c.partition == batch.partition.number
             of_job = here & (table.c.job_id == sa.bindparam("job"))
             newest_first = (
                 sa.select(table.c.position).where(of_job).order_by(table.c.position.desc())
@@ -141,7 +145,9 @@ class Writer:
                 surplus, [{"job": job} for job in {row["job_id"] for row in written}]
             )
         expired = _now() - self._settings.retention_days * _DAY_MILLIS
-        connection.execute(table.delete().where(here, table.c.at < int(expired)))
+        connection.execute(
+            _EXPIRE_REJECTIONS, {"number": batch.partition.number, "expired": int(expired)}
+        )
 
 
 def _write_deleted_jobs(

@@ -9,5 +9,7 @@ class MetricsSettings(Closed):
     host: str = "127.0.0.1"
     port: int = Field(0, ge=0, le=65535, description="0 picks a free port, and logs it.")
     wedged_seconds: Seconds = Field(
-        60, description="A role whose main loop has not turned for this long is not live."
+        60,
+        ge=5,  # An idle role may go nearly that long between turns.
+        description="A role whose main loop has not turned for this long is not live. At least 5.",
     )

@@ -23,7 +23,7 @@ _STARTED = "Kafka Server started"
 QUICK_JVM = ("-Xms256m", "-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
 FRUGAL_JVM = (
     # The heap grows on demand, but every page of its young part is soon in use.
-    *("-Xms32m", "-Xmx1g", "-Xmn12m", "-XX:MinHeapFreeRatio=20"),
+    *("-Xms64m", "-Xmx1g", "-Xmn12m", "-XX:MinHeapFreeRatio=20"),
     *("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"),
 )
 FRUGAL_PROPERTIES = {

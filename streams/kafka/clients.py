@@ -80,7 +80,7 @@ def new_consumer(kafka: KafkaSettings, **more: Any) -> AIOKafkaConsumer:
         "session_timeout_ms": to_millis(kafka.session_timeout_seconds),
         "heartbeat_interval_ms": 500,
         # How often the fetcher looks for work unprompted. Whatever gives it work also wakes it.
-        "consumer_timeout_ms": 2000,
+        "consumer_timeout_ms": 3000,
     }
     return AIOKafkaConsumer(**connection(kafka), **(defaults | more))
 

@@ -44,7 +44,7 @@ class PatientFetcher(Fetcher):  # type: ignore[misc]
         super().__init__(*arguments, **options)
         timeout = self._client._request_timeout_ms
         self.longest_wait_millis = min(LONGEST_WAIT_MILLIS, timeout // _WAITS_PER_TIMEOUT)
-        self.has_unseen_answer = False
+        self.is_woken = False
         self._wait_millis = 0
         self._asked: _Positions = {}
         self._long_fetch: asyncio.Task[Any] | None = None
@@ -60,16 +60,23 @@ class PatientFetcher(Fetcher):  # type: ignore[misc]
         assert task
         if self._lengthen(request, assignment):
             self._long_fetch = task
+        has_records = False
         with contextlib.suppress(asyncio.CancelledError):
-            await super()._proc_fetch_request(assignment, node_id, request)
+            has_records = await super()._proc_fetch_request(assignment, node_id, request)
         if self._long_fetch is task:
             self._long_fetch = None
-        if task.cancelling() and (connection := self._client._conns.get((node_id, _FETCHING))):
+        connection = self._client._conns.get((node_id, _FETCHING))
+        if task.cancelling() and connection:
             connection.close()  # The broker still holds the fetch, and the next would wait for it.
-        self.has_unseen_answer = True
+        # With the broker down, ten fetches fail each second.
+        if has_records or task.cancelling() or (connection and connection.connected()):
+            self.wake()
+        return False  # Nobody is left to be woken.
+
+    def wake(self) -> None:
+        self.is_woken = True
         for waiter in self._fetch_waiters:
             self._notify(waiter)
-        return False  # Nobody is left to be woken.
 
     def _lengthen(self, request: Any, assignment: Any) -> bool:
         before, usual = self._asked, request._max_wait_ms
@@ -90,14 +97,19 @@ def limit_wait(consumer: AIOKafkaConsumer, millis: int) -> None:
     fetcher.longest_wait_millis = min(fetcher.longest_wait_millis, millis)
 
 
+def wake(consumer: AIOKafkaConsumer) -> None:
+    """End the `poll` that is waiting, or else the next."""
+    consumer._fetcher.wake()
+
+
 async def next_answer(consumer: AIOKafkaConsumer, millis: int) -> None:
     """Until there are records to collect, or a fetch has ended without any."""
     fetcher = consumer._fetcher
-    if millis and not (fetcher._records or fetcher.has_unseen_answer):
+    if millis and not (fetcher._records or fetcher.is_woken):
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(millis / 1000):
                 await fetcher._create_fetch_waiter()
-    fetcher.has_unseen_answer = False
+    fetcher.is_woken = False
 
 
 async def poll(

@@ -4,21 +4,26 @@ import asyncio
 import contextlib
 import struct
 import time
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
 from aiokafka import AIOKafkaConsumer, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
+from schemas.backoff import Backoff
 from schemas.settings.kafka import KafkaSettings
 from streams.kafka.clients import METADATA_MILLIS, new_consumer
+from streams.kafka.fetch_patches import wake
 from streams.kafka.patches import describe_topics, refresh_unless_known
 from streams.role import Assignment
 
 _MISSING_SECONDS = 0.5
 _MEMBER_METADATA_MILLIS = 15_000
-_UNTOLD_SECONDS = 1.5 * METADATA_MILLIS / 1000
+LOOKS = Backoff(METADATA_MILLIS / 1000, 2 * METADATA_MILLIS / 1000, factor=1.02)
+"""The pauses between looks. They double over the 100 s after a start or a change."""
+_UNTOLD_SECONDS = LOOKS.longest + 1
 """A watch that has been told nothing for this long asks for itself."""
 
 
@@ -55,7 +60,8 @@ async def shapes_of(
 class TopicWatch:
     """A fetch names its topic, and so would go on unaware in a new topic of that name."""
 
-    def __init__(self, shapes: dict[str, Shape]) -> None:
+    def __init__(self, shapes: dict[str, Shape], on_change: Callable[[], None]) -> None:
+        self._on_change = on_change
         self.shapes = shapes
         """From before anything was read."""
         self._latest = shapes
@@ -74,6 +80,8 @@ class TopicWatch:
         if asked_at > self._latest_at:
             self._latest = {name: shapes[name] for name in self.shapes if name in shapes}
             self._latest_at = asked_at
+            if self._latest != self.shapes:
+                self._on_change()
 
     async def keep_looking(self, consumer: AIOKafkaConsumer) -> None:
         while True:
@@ -122,7 +130,7 @@ async def watching(
             break
         assignment.beat()
         await asyncio.sleep(_MISSING_SECONDS)
-    watch = TopicWatch(shapes)
+    watch = TopicWatch(shapes, partial(wake, consumer))
     looking = asyncio.create_task(watch.keep_looking(consumer))
     _watches.add(watch)
     try:

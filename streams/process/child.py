@@ -4,8 +4,10 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+
+from streams.process.fork import Fork
 
 
 def when_we_end(script: str, *arguments: str | Path) -> subprocess.Popen[bytes]:
@@ -21,11 +23,16 @@ def when_we_end(script: str, *arguments: str | Path) -> subprocess.Popen[bytes]:
 
 
 class Child:
-    """Runs in a process group of its own, so Ctrl-C reaches us alone and we choose the order."""
+    """Runs in a process group of its own, so Ctrl-C reaches us alone and we choose the order.
+
+    A function is run in a fork. Ask `can_fork` first.
+    """
+
+    process: subprocess.Popen[bytes] | Fork
 
     def __init__(
         self,
-        command: Sequence[str | Path],
+        command: Sequence[str | Path] | Callable[[], None],
         log: Path,
         env: Mapping[str, str] | None = None,
         pass_fds: Sequence[int] = (),
@@ -35,6 +42,10 @@ class Child:
         with log.open("ab") as output:
             self._guard = when_we_end("kill -KILL 0")
             self._log_start = output.tell()
+            if callable(command):
+                env = os.environ if env is None else env
+                self.process = Fork(command, output.fileno(), env, pass_fds, self._guard.pid)
+                return
             self.process = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,

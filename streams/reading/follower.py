@@ -15,7 +15,7 @@ from streams.kafka.fetch_patches import LONGEST_WAIT_MILLIS, limit_wait, poll
 from streams.kafka.shapes import TopicWatch, watching
 from streams.role import Assignment
 
-_POLL_MILLIS = 1000
+_POLL_MILLIS = 2600
 _QUIET_SECONDS = 2
 
 

@@ -130,6 +130,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         self._assigned = {each.partition for each in assigned} & {*range(self._role.partitions)}
         for assignment in self.assignments.values():
             assignment.rebalances += 1
+            assignment.on_doubt()
         self._changed.set()
         self._moved.set()
         log.info("partitions_assigned", partitions=sorted(self._assigned))
@@ -235,6 +236,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         for number, assignment in self.assignments.items():
             if keeping is not None:
                 assignment.lost_at = None if number in keeping else assignment.lost_at or now
+            if assignment.lost_at == now:
+                assignment.on_doubt()
             if assignment.lost_at is None:
                 continue
             if not (self._handover_seconds and assignment.ready):

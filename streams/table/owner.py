@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NoReturn
 
 import structlog
@@ -14,6 +15,7 @@ from schemas.base import Millis
 from schemas.settings.kafka import KafkaSettings
 from schemas.topics import Topic
 from streams.kafka.clients import new_consumer, started
+from streams.kafka.fetch_patches import wake
 from streams.kafka.shapes import Shape, TopicChanged, watching
 from streams.reading.follower import Partition, following
 from streams.role import Assignment, Role
@@ -28,7 +30,7 @@ from streams.table.writer import commit, new_writer
 
 log = structlog.get_logger()
 
-_IDLE_MILLIS = 1000
+_IDLE_MILLIS = 2600
 _AWAITING_CHECKPOINT_MILLIS = 250
 _AWAITING_BARRIER_MILLIS = 4
 _RESTORE_FETCH_MILLIS = 20
@@ -94,6 +96,7 @@ class Owner:
             self._choose_inputs(watch.shapes)
             producer = await self._take_over(owning)
             inputs = await self._open(consumer)
+            self._assignment.on_doubt = partial(wake, consumer)
             while True:
                 watch.check_ids_and_partitions()
                 await self._step(inputs, producer)

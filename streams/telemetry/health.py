@@ -39,7 +39,7 @@ class _Health(Collector):
         """Beats may come from a thread, so they alone do not show that the event loop turns."""
         while True:
             self._loop_turned = time.monotonic()
-            await asyncio.sleep(min(1, self._wedged_seconds / 4))
+            await asyncio.sleep(min(3, self._wedged_seconds / 10))
 
     @property
     def live(self) -> bool:

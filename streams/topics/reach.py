@@ -9,7 +9,7 @@ from schemas.topics import Topic
 from streams.errors import SetupError
 from streams.kafka.clients import METADATA_MILLIS
 from streams.kafka.publisher import KafkaUnavailable
-from streams.kafka.shapes import look_for_all
+from streams.kafka.shapes import LOOKS, look_for_all
 from streams.role import OutOfReach, Role
 from streams.topics.admin import admin_client
 from streams.topics.descriptions import find_topics
@@ -24,11 +24,12 @@ async def watch_topics(settings: Settings, role: Role) -> NoReturn:
 
 
 async def _watch(settings: Settings, role: Role) -> None:
-    fit = None
+    fit, pauses = None, LOOKS.waits()
     async with admin_client(settings.kafka) as admin:
         while True:
             shapes = await look_for_all(admin, map(settings.kafka.topic, Topic))
             if shapes != fit:
+                pauses = LOOKS.waits()
                 found = await find_topics(admin, settings)
                 faults = {
                     OutOfReach.MISSING: set(Topic) - found.keys(),
@@ -42,4 +43,4 @@ async def _watch(settings: Settings, role: Role) -> None:
                 for reason, topics in faults.items():
                     role.report_out_of_reach(reason, topics)
                 fit = None if any(faults.values()) else shapes
-            await asyncio.sleep(METADATA_MILLIS / 1000)
+            await asyncio.sleep(next(pauses))

@@ -46,7 +46,7 @@ async def test_a_role_that_stops_beating_is_neither_live_nor_ready(role):
 
 
 async def test_a_wedged_event_loop_is_not_live_although_beats_go_on(role):
-    async with serve_health(MetricsSettings(wedged_seconds=0.2), role) as url:
+    async with serve_health(MetricsSettings.model_construct(wedged_seconds=0.2), role) as url:
         role.last_beat = float("inf")
         # This wait blocks the loop.
         wait_for(lambda: _http.get(f"{url}/live").status_code == 503, "the role to be wedged")

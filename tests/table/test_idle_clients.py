@@ -13,7 +13,7 @@ from aiokafka.protocol.fetch import FetchRequest
 from schemas.topics import Topic
 from streams.kafka import fetch_patches, heartbeat_patches, shapes
 from streams.kafka.clients import new_consumer, started
-from streams.kafka.fetch_patches import limit_wait, poll
+from streams.kafka.fetch_patches import limit_wait, poll, wake
 from streams.kafka.shapes import Shape, TopicChanged, TopicWatch, look_for_all, new_member
 from streams.table.writer import new_writer
 from streams.topics.admin import admin_client
@@ -97,6 +97,9 @@ async def test_a_long_fetch_holds_up_no_record_request_or_seek(deployment):
         await async_wait_for(lambda: waits[-1] < FOR_EVER_MILLIS)
         await wait_for_ever(consumer, waits)
         assert (await consumer.end_offsets(partitions))[partitions[0]] == sent.offset + 1
+        await poll(consumer, 0)
+        asyncio.get_running_loop().call_soon(wake, consumer)
+        assert not await poll(consumer, FOR_EVER_MILLIS)
         consumer.seek(partitions[0], sent.offset)
         assert await next_values(consumer) == [b"news"]
 
@@ -135,14 +138,15 @@ async def test_one_look_tells_a_member_that_its_topic_has_grown(deployment, monk
 
 
 def test_a_watch_believes_only_what_was_asked_after_its_own_look():
-    earlier = time.monotonic()
-    watch = TopicWatch({"state": Shape("new", 2)})
+    earlier, changes = time.monotonic(), []
+    watch = TopicWatch({"state": Shape("new", 2)}, lambda: changes.append(1))
     watch.tell({"state": Shape("old", 2)}, earlier)
     watch.tell({"state": Shape("new", 2), "other": Shape("any", 1)}, time.monotonic())
     watch.check_ids_and_partitions()
     watch.tell({"state": Shape("newer", 2)}, time.monotonic())
     with pytest.raises(TopicChanged):
         watch.check_ids()
+    assert len(changes) == 1
 
 
 class Coordinator:
