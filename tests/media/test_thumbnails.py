@@ -1,6 +1,7 @@
 import functools
 import io
 import os
+import struct
 import subprocess
 import sys
 
@@ -130,6 +131,16 @@ def test_a_large_first_frame_gives_its_shape_without_its_picture(run, tmp_path, 
     assert picture.size == (362, 644)
     upright = grainy.transpose(Image.Transpose.ROTATE_90)
     assert colour_error(corners(picture.reduce(8)), corners(upright.reduce(8))) <= 6
+
+
+@pytest.mark.parametrize(("coded", "stated"), [((320, 192), (320, 180)), ((8, 4), (8, 4))])
+def test_an_mp4_has_the_size_that_its_header_crops_it_to(run, tmp_path, coded, stated):
+    source = clip(tmp_path / "a.mp4", 0.08, coded)
+    content = bytearray(source.read_bytes())
+    struct.pack_into(">2H", content, content.rindex(b"avc1") + 28, *stated)
+    struct.pack_into(">2I", content, content.rindex(b"tkhd") + 80, *(n << 16 for n in stated))
+    source.write_bytes(content)
+    assert run.thumbnail(source).size == stated
 
 
 def test_a_slide_with_little_text_beats_an_empty_one(run, tmp_path):

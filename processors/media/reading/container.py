@@ -36,6 +36,7 @@ _DEMUXERS = {
 }
 _SMALL_PIXELS = 4096 * 2304
 _PROBE_BYTES_A_PIXEL = 10
+_NO_DECODER = {"codec_whitelist": "none", "probesize": "32"}
 _NO_ROOM = {"max_pixels": "1", "video_size": "1x1"}
 """With its true size the decoder would not open, and the stream would lose its rotation."""
 _NOT_THE_FILM = Disposition.attached_pic | Disposition.timed_thumbnails | Disposition.still_image
@@ -58,12 +59,8 @@ class _Excerpt(Positioned):
 
 def open_container(source: Source, max_pixels: int, take: Take | None = None) -> InputContainer:
     """With the demuxer that the signature names, so that no playlist is ever followed."""
-    if is_mp4(source):
-        # Opening decodes a frame if it has room. The usual codecs state all in their headers.
-        container = _open(source, _NO_ROOM, take)
-        if all(_is_described(each) for each in films(container)):
-            return container
-        container.close()
+    if is_mp4(source) and (container := _open_undecoded(source, take)):
+        return container
     # A large frame is held back until there is memory for it.
     container = _open(source, decoder_options(min(max_pixels, _SMALL_PIXELS)), take)
     pixels = max(
@@ -76,9 +73,19 @@ def open_container(source: Source, max_pixels: int, take: Take | None = None) ->
     return container
 
 
-def _is_described(video: av.VideoStream) -> bool:
-    context = video.codec_context
-    return bool(context and context.name in ("h264", "hevc") and context.format)
+def _open_undecoded(source: Source, take: Take | None) -> InputContainer | None:
+    """Opening decodes a frame if it has room. The usual codecs state all in their headers."""
+    with _open(source, _NO_DECODER, take) as header:
+        contexts = [each.codec_context for each in films(header)]
+        if not all(each and each.name in ("h264", "hevc") for each in contexts):
+            return None
+        stated = [(each.width, each.height, True) for each in contexts]
+    container = _open(source, _NO_ROOM, take)
+    # Where the sizes differ, the container's may be a crop, which the decoder must be told of.
+    if stated == [(each.width, each.height, bool(each.format)) for each in films(container)]:
+        return container
+    container.close()
+    return None
 
 
 def _open(source: Source, room: dict[str, str], take: Take | None) -> InputContainer:
