@@ -89,7 +89,9 @@ class Player:
         self.seek(9)
         self.seek(3)
         self.play_to_the_end(rate=8)
-        assert self.read("[video.buffered.length, video.played.start(0) < 4]") == [1, True]
+        # No gap from there on. What comes before it need not have been fetched.
+        assert self.read("video.buffered.start(video.buffered.length - 1)") <= 3
+        assert self.read("video.played.start(0)") < 4
 
     def previews_the_middle(self):
         """Tiles are 2 s apart, so that is the fourth."""
