@@ -100,7 +100,9 @@ async def test_what_waits_on_its_client_is_closed_and_what_is_at_work_lives(serv
 
 
 async def test_a_slow_reader_keeps_its_download(served, impatient, monkeypatch):
-    monkeypatch.setattr(connections, "HEAD_SECONDS", 3)
+    monkeypatch.setattr(connections, "HEAD_SECONDS", 4)
+    # Reading shows between two sweeps, so the limit must span several.
+    monkeypatch.setattr(connections, "UNREAD_SECONDS", 2.5)
     _, reader, _ = await served.get("/download")
     passing = asyncio.create_task(served.a_limit_passes())
     while not passing.done():
