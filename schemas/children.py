@@ -79,4 +79,4 @@ class Part(Contract):
     index: int
     count: int
     layout: dict[str, Any]
-    of: str = Field(description="The parent's ref, which names its folders in storage.")
+    folder: str = Field(description="The parent's outputs folder, as a key in storage.")

@@ -86,7 +86,7 @@ def _fail(update: JobUpdate, part: Child, catalog: Catalog) -> None:
 def _create(update: JobUpdate, parts: Parts, job_id: str) -> JobUpdate:
     job, index = update.job, parts.created
     job.parts = parts.model_copy(update={"created": index + 1})
-    part = Part(index=index, count=parts.count, layout=parts.layout, of=job.ref)
+    part = Part(index=index, count=parts.count, layout=parts.layout, folder=job.outputs_folder)
     request = {name: getattr(job, name) for name in _SHARED}
     created = children.create(update, str(index), job_id, job.policy, None, part=part, **request)
     created.start()  # Its parent has begun, so it waits for no off-peak window.

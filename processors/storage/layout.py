@@ -25,4 +25,5 @@ def approved_folder(job: Job) -> str:
 
     A part has no files of its own, and keeps them in its parent's.
     """
-    return f"{APPROVED}{job.account or OPERATOR}/{job.part.of if job.part else job.ref}/"
+    ref = job.part.folder.removeprefix(OUTPUTS).rstrip("/") if job.part else job.ref
+    return f"{APPROVED}{job.account or OPERATOR}/{ref}/"

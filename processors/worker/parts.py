@@ -22,7 +22,7 @@ from processors.media.streaming.manifest import Manifest
 from processors.media.streaming.part import encode_part
 from processors.media.streaming.split import Layout
 from processors.storage import Missing, Replaced, Storage
-from processors.storage.layout import OUTPUTS, approved_folder
+from processors.storage.layout import approved_folder
 from processors.worker.files import AT_ONCE, keep, keep_all
 from processors.worker.messages import WorkRequest
 from schemas.base import digest
@@ -72,14 +72,14 @@ def encode(request: WorkRequest, part: Part, sources: list[BinaryIO], report: Re
     home = storage.location(approved_folder(request.job))
     keep_all(storage, {name: folder / name for name in manifest.files}, home)
     # Last, so that whichever attempt's record the join reads, its files are there.
-    keep(storage, done, storage.location(_record_of(part.of, part.index)))
+    keep(storage, done, storage.location(_record_of(part.folder, part.index)))
 
 
 def join_all(request: WorkRequest, parts: Parts) -> RenderResult:
-    storage = request.storage
+    storage, folder = request.storage, request.job.outputs_folder
 
     def read(index: int) -> _Done:
-        content = _read(storage, storage.location(_record_of(request.job.ref, index)))
+        content = _read(storage, storage.location(_record_of(folder, index)))
         return msgspec.json.decode(content, type=_Done)
 
     with ThreadPoolExecutor(AT_ONCE) as threads:
@@ -120,8 +120,8 @@ def _version(request: WorkRequest, size: int) -> str:
     return digest(repr((size, bucket and asyncio.run(bucket.head(location)).etag)).encode())
 
 
-def _record_of(ref: str, index: int) -> str:
-    return f"{OUTPUTS}{ref}/parts/{index}.json"
+def _record_of(folder: str, index: int) -> str:
+    return f"{folder}parts/{index}.json"
 
 
 def _read(storage: Storage, location: str) -> bytes:

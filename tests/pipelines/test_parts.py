@@ -33,7 +33,7 @@ def test_a_lost_worker_costs_only_its_own_part():
     table.internal("claim", table.step("1"), attempt=1, token="lost")
     table.internal("worker_lost", table.step("1"), attempt=1, token="lost")
     assert (table.step("1").attempt, table.row().attempt, table.row().parts.succeeded) == (2, 1, 1)
-    assert table.step("1").part.of == table.row().ref
+    assert table.step("1").part.folder == table.row().outputs_folder
 
 
 def test_only_the_holder_splits_a_job_and_nobody_holds_it_meanwhile():
