@@ -1,15 +1,16 @@
 """Drafts at 2, 4 and 10 times a worker's capacity: `python -m benchmarks.overload [--quick]`.
 
 Capacity is the rate of successes with a backlog whose deadlines are far off. It is measured before
-and after the loads. Each load is counted only once its backlog is older than the deadline.
+and after each load. A load is counted only once its backlog is older than the deadline.
 """
 
 import argparse
+import logging
 import random
 import statistics
 import time
 from datetime import datetime
-from itertools import count
+from itertools import count, pairwise
 from typing import NamedTuple
 
 from benchmarks.thumbnail_jobs import make_clip
@@ -121,6 +122,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true")
     draft = BUILT_IN_WORKFLOWS["draft_preview"]
     deadline, seconds = (6, 5) if parser.parse_args().quick else (draft["deadline_seconds"], 20)
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # New topics make clients retry.
     workflows = {
         "draft_preview": {"deadline_seconds": deadline},
         "patient": draft | {"deadline_seconds": 3600, "stall_seconds": 3600},
@@ -132,14 +134,14 @@ def main() -> None:
         driver = Driver(stack, store(stack, make_clip(stack.folder / "talk.mp4", 4)))
         stack.start("table", "worker", "index", "slo")
         idle = statistics.median(driver.idle_times())
-        before = driver.capacity(seconds * 0.75)
-        loads = [driver.load(before, times, deadline + 1, seconds) for times in LOADS]
-        after = driver.capacity(seconds * 0.75)
-    capacity = (before + after) / 2
+        capacities, loads = [driver.capacity(seconds * 0.75)], []
+        for times in LOADS:
+            loads.append(driver.load(capacities[-1], times, deadline + 1, seconds))
+            capacities.append(driver.capacity(seconds * 0.75))
     print(f"deadline {deadline} s, each load counted for {seconds} s")
-    print(f"capacity: {capacity:.2f} successes/s ({before:.2f} before, {after:.2f} after)")
+    print(f"capacity: {', '.join(f'{each:.2f}' for each in capacities)} successes/s")
     print(f"a job on the idle stack: {idle:.2f} s")
-    for load in loads:
+    for load, capacity in zip(loads, map(statistics.mean, pairwise(capacities)), strict=True):
         quiet = f"{statistics.median(load.quiet_times):.2f} s" if load.quiet_times else "none"
         print(
             f"offered {load.offered / capacity:4.1f} times capacity: "
