@@ -13,8 +13,9 @@ from statistics import mean, median, quantiles
 
 import httpx
 
+from benchmarks.harness import cpu_seconds
 from benchmarks.media import FFMPEG, Cost, run, verdict
-from benchmarks.thumbnail_jobs import busy_clip, cpu_seconds, run_job, store
+from benchmarks.thumbnail_jobs import busy_clip, run_job, store
 from processors.media.picture.frame_choice import representative_frame
 from processors.media.reading.clip import open_clip
 from processors.media.reading.source import Source

@@ -21,9 +21,10 @@ from av.filter import Graph
 from av.video.reformatter import Interpolation
 from PIL import Image
 
+from benchmarks.harness import cpu_seconds
 from benchmarks.media import cached, clip_of
 from benchmarks.release import VERSION, released
-from benchmarks.thumbnail_jobs import busy_clip, cpu_seconds, run_job, store
+from benchmarks.thumbnail_jobs import busy_clip, run_job, store
 from streams.broker.node import Broker
 from tests.support import Deployment
 from tests.support.brokers import temporary_broker

@@ -5,7 +5,6 @@ and after each load. A load is counted only once its backlog is older than the d
 """
 
 import argparse
-import logging
 import random
 import statistics
 import time
@@ -13,6 +12,7 @@ from datetime import datetime
 from itertools import count, pairwise
 from typing import NamedTuple
 
+from benchmarks.harness import silence_retries
 from benchmarks.thumbnail_jobs import make_clip
 from schemas.policies import BUILT_IN_WORKFLOWS
 from tests.support import Deployment, wait_for
@@ -122,7 +122,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true")
     draft = BUILT_IN_WORKFLOWS["draft_preview"]
     deadline, seconds = (6, 5) if parser.parse_args().quick else (draft["deadline_seconds"], 20)
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # New topics make clients retry.
+    silence_retries()
     workflows = {
         "draft_preview": {"deadline_seconds": deadline},
         "patient": draft | {"deadline_seconds": 3600, "stall_seconds": 3600},

@@ -1,14 +1,11 @@
-"""What the benchmarks of previews and landing pages share: clips, jobs and CPU time."""
+"""What the benchmarks of previews and landing pages share: clips and jobs."""
 
-import contextlib
 import json
 import uuid
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import httpx
-import psutil
 from PIL import ImageChops
 
 from benchmarks.media import CACHE
@@ -45,13 +42,3 @@ def run_job(api: httpx.Client, **request: object) -> dict[str, Any]:
                 break
     assert job["state"] == "succeeded", job["code"]
     return job
-
-
-def cpu_seconds(pids: Iterable[int]) -> float:
-    """With all their children. One that has ended is in its parent's figures."""
-    total = 0.0
-    for parent in map(psutil.Process, pids):
-        for process in (parent, *parent.children(recursive=True)):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                total += sum(process.cpu_times()[:4])
-    return total

@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import gc
-import logging
 import signal
 import statistics
 import time
@@ -19,6 +18,7 @@ from benchmarks.chaos.evidence import Evidence, Upgraded
 from benchmarks.chaos.histories import Job, jobs_of
 from benchmarks.chaos.run import EVERY_ROLE_TWICE, LEAN, Outcome, Plan, chaos
 from benchmarks.chaos.troubles import Troubles
+from benchmarks.harness import silence_retries
 from tests.support.brokers import FEW_THREADS
 
 TAKEOVER_TARGETS = {"SIGKILL": 15, "SIGTERM": 3}
@@ -145,8 +145,7 @@ if __name__ == "__main__":
         "--stream-every", type=int, default=2000, help="one of so many is split into parts"
     )
     gc.set_threshold(200_000)
-    # New topics and lost brokers make the driver's clients retry, and say so.
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    silence_retries()
     plan = Plan(**vars(parser.parse_args()))
     if not 0 <= plan.pipelines <= plan.jobs:
         parser.error("--pipelines cannot be more than --jobs")

@@ -14,6 +14,7 @@ import psutil
 from benchmarks.chaos.cluster import Cluster
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.traffic import Traffic
+from benchmarks.harness import cpu_seconds
 
 _LAG = re.compile(r"^onetake_role_lag_records\S* (\S+)$", re.MULTILINE)
 _LOOK_SECONDS = 3
@@ -76,12 +77,8 @@ class Watch:
         used: Counter[str] = Counter()
         for name, pid in self._processes():
             with contextlib.suppress(psutil.Error):
-                process = psutil.Process(pid)
-                if name == "harness":
-                    total = sum(process.cpu_times()[:2])
-                else:
-                    family = [process, *(process.children(True) if name == "worker" else ())]
-                    total = sum(sum(each.cpu_times()[:4]) for each in family)
+                # Every other process is a child of the harness.
+                total = time.process_time() if name == "harness" else cpu_seconds([pid])
                 used[name] += total - self._cpu_seen.get(pid, 0)
                 self._cpu_seen[pid] = total
         return +used

@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import json
-import logging
 import os
 import socket
 import statistics
@@ -15,6 +14,7 @@ from typing import NamedTuple
 
 import uvloop
 
+from benchmarks.harness import silence_retries
 from benchmarks.table.driver import driving
 from benchmarks.table.scale import open_jobs
 from benchmarks.table.speed import preload
@@ -100,7 +100,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
     quick = parser.parse_args().quick
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    silence_retries()
     with temporary_broker() as broker:
         uvloop.run(measure_scrapes(broker.address, 10_000 if quick else 100_000))
         uvloop.run(measure_throughput(broker.address, *((3000, 1) if quick else (50_000, 3))))

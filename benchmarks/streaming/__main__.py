@@ -7,13 +7,13 @@ Linux, two idle cores and ffmpeg.
 import argparse
 import contextlib
 import functools
-import logging
 import os
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks.harness import silence_retries
 from benchmarks.media import Cost, verdict
 from benchmarks.streaming import peer, sources
 from benchmarks.streaming.ours import Streamed, held_to, streamed
@@ -141,7 +141,7 @@ def main() -> None:
     if asked.seconds is not None and asked.seconds < 2:
         parser.error("--seconds must be at least 2")
     offer = {"segment_seconds": 1, "part_seconds": 2} if asked.quick else {}
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # New topics make clients retry.
+    silence_retries()
     with temporary_broker() as broker, contextlib.ExitStack() as keeping:
         folder = Path(keeping.enter_context(tempfile.TemporaryDirectory()))
         trial = functools.cache(lambda size: Trial(broker.address, folder, size, offer, keeping))

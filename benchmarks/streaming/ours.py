@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 import psutil
 
+from benchmarks import harness
 from tests.support import Deployment
 from tests.support.role_process import RoleProcess
 
@@ -109,13 +110,9 @@ def _family(role: RoleProcess) -> list[psutil.Process]:
 
 
 def _cpu_seconds(stack: Deployment) -> float:
-    """A child that has ended is in its parent's figures. The API only answers our own polls."""
-    total = 0.0
-    for role in (each for name in ("worker", "table", "index") for each in stack.running(name)):
-        for process in _family(role):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                total += sum(process.cpu_times()[:4])
-    return total
+    """The API only answers our own polls."""
+    counted = ("worker", "table", "index")
+    return harness.cpu_seconds(each.pid for name in counted for each in stack.running(name))
 
 
 def _megabytes(worker: RoleProcess) -> float:

@@ -3,11 +3,11 @@
 import argparse
 import contextlib
 import gc
-import logging
 import time
 
 import uvloop
 
+from benchmarks.harness import silence_retries
 from benchmarks.table import capacity, comparisons
 from benchmarks.table.bench import Bench
 
@@ -49,8 +49,7 @@ def main() -> None:
     if unknown := [name for name in arguments.measures if name not in MEASURES]:
         parser.error(f"no such measure: {', '.join(unknown)}. Choose from {', '.join(MEASURES)}.")
     gc.set_threshold(200_000)
-    # New topics and lost brokers make the driver's clients retry, and say so.
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    silence_retries()
     uvloop.run(run(arguments.measures or list(MEASURES), arguments.size, arguments.runs))
 
 

@@ -24,6 +24,7 @@ from streams.kafka.headers import traceparent_in
 from streams.kafka.publisher import Publisher
 from streams.kafka.shapes import Shape, is_recreated, shapes_of
 from streams.role import Role
+from streams.waiting import until_set
 
 log = structlog.get_logger()
 
@@ -178,6 +179,5 @@ class Intake:
 
     async def _pause(self) -> bool:
         """Whether the role is stopping."""
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._stopping.wait(), METADATA_MILLIS / 1000)
+        await until_set(self._stopping, METADATA_MILLIS / 1000)
         return self._stopping.is_set()

@@ -49,9 +49,8 @@ class WorkerContext:
     ) -> Outcome | Retryable:
         """In a child, render the job or, if it awaits the gate, check it. Files go to `folder`."""
         destination, slot = self.storage.location(folder), self.scheduler.slot_of(job.job_id)
-        yields_cpu = slot.yields_cpu and not job.awaits_gate
         request = WorkRequest(
-            job, self.storage, scratch_name, destination, slot.memory_bytes, yields_cpu
+            job, self.storage, scratch_name, destination, slot.memory_bytes, slot.yields_cpu(job)
         )
         kind = "gate" if job.awaits_gate else "render"
         with span(kind, job.traceparent, job.job_id, attempt=job.attempt) as attributes:

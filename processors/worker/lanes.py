@@ -44,10 +44,10 @@ class Slot:
     memory_bytes: int
     is_in_flood: bool
 
-    @property
-    def yields_cpu(self) -> bool:
-        """Its render leaves the cores to small jobs that somebody is waiting for."""
-        return self.is_in_flood or size_of(self.ticket.job) not in ("previews", "pictures")
+    def yields_cpu(self, job: Job) -> bool:
+        """A render leaves the cores to small jobs that somebody is waiting for. A check never."""
+        is_awaited = _is_brief(job) and job.policy.priority != "background"
+        return not job.awaits_gate and (self.is_in_flood or not is_awaited)
 
 
 class Lanes:

@@ -15,7 +15,8 @@ from schemas.topics import Topic
 from streams.kafka.clients import METADATA_MILLIS, new_consumer, started
 from streams.kafka.shapes import new_member
 from streams.reading.assignor import Duties, Held, OwnerAssignor
-from streams.reading.standbys import Serve, Standbys
+from streams.reading.standbys import Standbys
+from streams.reading.tasks import PartitionTasks, Serve
 from streams.role import Assignment, OutOfReach, Role
 from streams.topics.admin import has_members
 from streams.waiting import until_set
@@ -81,12 +82,12 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         self._consumer: AIOKafkaConsumer | None = None
         self._assigned: set[int] | None = None
         self._assigned_at = 0.0
-        self._tasks: dict[int, asyncio.Future[None]] = {}
+        self._owners = PartitionTasks()
         self._assignor = OwnerAssignor(role.partitions, self._held)
         self._standbys = Standbys()
         self._changed = asyncio.Event()
         self._moved = asyncio.Event()
-        self.assignments: dict[int, Assignment] = {}
+        self.assignments = self._owners.assignments
 
     @property
     def standing_by(self) -> list[Assignment]:
@@ -99,15 +100,15 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
                 try:
                     await self._run_as_member(serve)
                 except KAFKA_TROUBLE as error:
-                    await self._stop(set(self._tasks))
+                    await self._owners.stop(self._owners.tasks)
                     log.warning("group_unreachable", error=type(error).__name__)
                     self._role.report_outage()
                     await asyncio.sleep(_RETRY_SECONDS)
-            if self._tasks:
+            if self._owners.tasks:
                 with contextlib.suppress(*KAFKA_TROUBLE):
                     await self._serve_until_replaced()
         finally:
-            await self._stop(set(self._tasks))
+            await self._owners.stop(self._owners.tasks)
 
     async def finished_until(self, partition: TopicPartition) -> int:
         """How far this partition's owner has got, be it this process or another."""
@@ -179,8 +180,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         # It does not join. It only reads how far the other partitions have got.
         outsider = new_consumer(self._kafka, group_id=self._name)
         async with started(outsider, self._kafka) as self._consumer:
-            while self._tasks and await has_members(self._kafka, self._name):
-                await asyncio.wait(self._tasks.values(), timeout=_RETRY_SECONDS / 2)
+            while self._owners.tasks and await has_members(self._kafka, self._name):
+                await asyncio.wait(self._owners.tasks.values(), timeout=_RETRY_SECONDS / 2)
                 await self._release(keeping=set())
                 self._report()
 
@@ -197,31 +198,30 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         await self._release(
             keeping=set() if self._eager and self._assigned is None else self._assigned
         )
-        ours = (
-            number for number, assignment in self.assignments.items() if assignment.lost_at is None
-        )
-        if failed := {number: task for number in ours if (task := self._tasks[number]).done()}:
+        tasks = self._owners.tasks
+        ours = (number for number, each in self.assignments.items() if each.lost_at is None)
+        if failed := {number: tasks[number] for number in ours if tasks[number].done()}:
             for number, task in failed.items():
                 try:
                     task.result()
                 except KAFKA_TROUBLE as error:
                     log.warning("partition_dropped", partition=number, error=type(error).__name__)
-            await self._stop(set(failed))
+            await self._owners.stop(failed)
             self._role.report_outage()
             await asyncio.sleep(_RETRY_SECONDS / 4)
             self._join()
         await self._standbys.drop_failed()
-        for number in (self._assigned or set()) - self._tasks.keys():
-            self.assignments[number], self._tasks[number] = self._standbys.promote(number, serve)
+        for number in (self._assigned or set()) - tasks.keys():
+            self._standbys.promote(number, serve, self._owners)
             self.assignments[number].on_moved = self._moved.set
-            self._wake_at_end(self._tasks[number])
+            self._wake_at_end(tasks[number])
         if self._assigned is not None and self._handover_seconds:
             await self._do_duties(self._assignor.duties, serve)
 
     async def _do_duties(self, duties: Duties, serve: Serve) -> None:
         if duties.stands_in and all(each.ready for each in self.assignments.values()):
             self._join()
-        await self._standbys.keep(duties.stands_by - self._tasks.keys(), serve)
+        await self._standbys.keep(duties.stands_by - self._owners.tasks.keys(), serve)
 
     def _held(self) -> Held:
         every = [*self.assignments.values(), *self.standing_by]
@@ -242,21 +242,13 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
                 continue
             if not (self._handover_seconds and assignment.ready):
                 over.add(number)
-            elif self._tasks[number].done():
+            elif self._owners.tasks[number].done():
                 log.info("partition_handed_over", partition=number)
                 over.add(number)
             elif now - assignment.lost_at > self._handover_seconds:
                 log.warning("handover_timed_out", partition=number)
                 over.add(number)
-        await self._stop(over)
-
-    async def _stop(self, partitions: set[int]) -> None:
-        tasks = [self._tasks.pop(number) for number in partitions]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        for number in partitions:
-            del self.assignments[number]
+        await self._owners.stop(over)
 
     async def _publish_positions(self, consumer: AIOKafkaConsumer) -> None:
         published: dict[TopicPartition, int] = {}

@@ -6,7 +6,6 @@ ends. The process's own clock plays no part: only its stopwatch does.
 """
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -21,6 +20,7 @@ from streams.kafka.publisher import KafkaUnavailable, Publisher
 from streams.kafka.shapes import Shape
 from streams.reading.group import KAFKA_TROUBLE, Group
 from streams.table.watermarks import HighWatermarks
+from streams.waiting import until_set
 
 log = structlog.get_logger()
 
@@ -80,8 +80,7 @@ class LogClock:
                 self._wanted.clear()
                 asked, self._next = self._next, None
                 await self._answer(asked, publisher)
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._wanted.wait(), _RESET_CLOCK_SECONDS)
+                await until_set(self._wanted, _RESET_CLOCK_SECONDS)
 
     async def _answer(self, asked: asyncio.Future[Barrier] | None, publisher: Publisher) -> None:
         while True:

@@ -11,6 +11,7 @@ from streams.reading.follower import Batch, Follower
 from streams.role import Assignment
 from streams.table.checkpoint import CHECKPOINT_KEY, Checkpoint
 from streams.table.logic import Table
+from streams.waiting import until_first_ends
 
 _NEAR_RECORDS = 1000
 _STANDBY_PAUSE_SECONDS = 0.25
@@ -45,15 +46,7 @@ class Restore:
                     await asyncio.sleep(_STANDBY_PAUSE_SECONDS)
 
         self._resume(follower)
-        tasks = [asyncio.create_task(each) for each in (follow(), assignment.promoted.wait())]
-        try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-        for task in done:
-            task.result()
+        await until_first_ends(follow(), assignment.promoted.wait())
 
     async def catch_up(self, follower: Follower) -> None:
         """Read what the previous owner has committed, for as long as we are gaining on it."""

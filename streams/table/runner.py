@@ -16,6 +16,7 @@ from streams.table.logic import Layout, Table
 from streams.table.owner import Owner, TableContext
 from streams.table.watermarks import HighWatermarks
 from streams.table.writer import report_unless_fenced
+from streams.waiting import until_first_ends
 
 T = TypeVar("T", bound=Table)
 
@@ -65,17 +66,9 @@ class Runner(Generic[T]):
         """Until the role stops. This also keeps the role's health up to date."""
         asyncio.get_running_loop().set_exception_handler(report_unless_fenced)
         context = self._context
-        tasks = [asyncio.create_task(self._group.run(self._serve))]
-        if context.layout.timers:
-            tasks.append(asyncio.create_task(context.log_clock.run()))
+        clock = [context.log_clock.run()] if context.layout.timers else []
         async with contextlib.aclosing(context.watermarks):
-            try:
-                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                done.pop().result()
-            finally:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
+            await until_first_ends(self._group.run(self._serve), *clock)
 
     async def _serve(self, assignment: Assignment) -> None:
         table = self._new_table(assignment.partition)
