@@ -16,6 +16,7 @@ from pathlib import Path
 from PIL import Image
 
 from benchmarks.media import CACHE, FFMPEG
+from processors.executor.children import CHILD_ENVIRONMENT
 from processors.media.memory import job_bytes, reserving
 from processors.media.render import preload, render
 from schemas.operations import OPERATIONS
@@ -83,4 +84,6 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
+    if not CHILD_ENVIRONMENT.items() <= os.environ.items():  # It is read as a process starts.
+        os.execve(sys.executable, sys.orig_argv, os.environ | CHILD_ENVIRONMENT)
     main(sys.argv[1:])

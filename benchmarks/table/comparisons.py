@@ -35,7 +35,8 @@ async def throughput(bench: Bench) -> None:
 
 
 async def latency(bench: Bench) -> None:
-    await _compare_latencies(bench, bench.broker)
+    with one_broker(for_latency=True) as broker:
+        await _compare_latencies(bench, broker)
 
 
 async def replicated(bench: Bench) -> None:

@@ -53,7 +53,7 @@ MINIMAL_STREAMS = _kafka_streams("Kafka Streams, minimal", "minimal", 1000)
 FULL_STREAMS = _kafka_streams("Kafka Streams, like row", "full", 1000)
 
 QUICKEST = (
-    *(_quix(f"Quix Streams, commits at {ms} ms", ms) for ms in (0, 1)),
-    *(_kafka_streams(f"Kafka Streams, commits at {ms} ms", "minimal", ms) for ms in (0, 1)),
+    *(_quix(f"Quix Streams, commits at {ms} ms", ms) for ms in (0, 1, 10)),
+    *(_kafka_streams(f"Kafka Streams, commits at {ms} ms", "minimal", ms) for ms in (0, 1, 10)),
 )
-"""For latency. Which interval is quicker depends on how long a commit takes, so both are run."""
+"""For latency. Which interval is quicker depends on how long a commit takes, so all are run."""

@@ -18,6 +18,15 @@ LENGTH_BYTES = 4
 _DYING_SECONDS = 2
 _WATCH_SECONDS = 0.1
 
+_MALLOC = {"arena_max": 1, "hugetlb": 1, "mmap_threshold": 2**24, "trim_threshold": 2**24}
+CHILD_ENVIRONMENT = {
+    # A process with threads cannot fork safely, and NumPy would start some.
+    "OPENBLAS_NUM_THREADS": "1",
+    # Page faults would take a fifth of a thumbnail's time. With these, frames share one heap
+    # of huge pages, and what is freed is used again.
+    "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items()),
+}
+
 Request = TypeVar("Request")
 Result = TypeVar("Result")
 
@@ -107,8 +116,7 @@ class ChildPool(Generic[Request, Result]):
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=asyncio.subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                # A process with threads cannot fork safely, and NumPy would start some.
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                env=os.environ | CHILD_ENVIRONMENT,
             )
         self._server = process, control
         control.setblocking(False)
