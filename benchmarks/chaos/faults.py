@@ -40,6 +40,8 @@ KINDS = {
 """With each one's share of a long run."""
 
 _INPUTS = ("uploads", "status", "cancels")
+_INDEX_USERS = ("index", "api", "library", "webhooks")
+_WRONG_CLOCK_SECONDS = 20
 _FLOOD_JOBS = 200
 _LEAST_FLOOD_DEADLINE = 1.5
 _MOST_FIRST_DEADLINE = 15
@@ -154,9 +156,17 @@ class Faults:
         await asyncio.to_thread(self._victim(role).stop, 30)
 
     async def _wrong_clock(self, role: str) -> None:
-        """The process stays until some later fault ends it."""
+        """The process stays until some later fault ends it, unless it opens the index.
+
+        SQLite's clock is that of its one machine. While its users disagree on the time, which no
+        machine would let them, they take the index for stale and refuse every account's token.
+        """
         await asyncio.to_thread(self._victim(role).stop, 30)
-        self._fleet.launch(role, wrong_clock(self._dice.choice(("+3h", "-3h", "+40d"))))
+        member = self._fleet.launch(role, wrong_clock(self._dice.choice(("+3h", "-3h", "+40d"))))
+        if role in _INDEX_USERS:
+            await asyncio.sleep(_WRONG_CLOCK_SECONDS)
+            await self._fleet.stop(member)
+            self._fleet.launch(role)
 
     async def _kill_every_table(self, _: str) -> None:
         """With nobody to take over, many deadlines pass unseen."""

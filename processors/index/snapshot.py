@@ -10,7 +10,7 @@ import sqlalchemy as sa
 import structlog
 
 from processors.index.database import database_url, open_database
-from processors.index.tables import positions
+from processors.index.tables import NOW, positions
 from schemas.base import to_millis
 from schemas.settings.root import Settings
 from schemas.topics import Topic
@@ -22,8 +22,9 @@ T = TypeVar("T")
 _READERS = 4
 _QUERY_SECONDS = 30
 _QUIET_SECONDS = 10
-_PROGRESS = sa.select(sa.func.count(positions.c.current_at), sa.func.min(positions.c.current_at))
-_PROGRESS = _PROGRESS.where(
+_PROGRESS = sa.select(
+    sa.func.count(positions.c.current_at), NOW - sa.func.min(positions.c.current_at)
+).where(
     positions.c.topic == sa.bindparam("topic"), positions.c.partition < sa.bindparam("partitions")
 )
 
@@ -52,11 +53,11 @@ class Snapshots:
         def run() -> T:
             with self._engine.begin() as connection:
                 of_topic = {"topic": topic.value, "partitions": self._partitions}
-                built, current_at = connection.execute(_PROGRESS, of_topic).one()
+                built, age = connection.execute(_PROGRESS, of_topic).one()
                 if built < self._partitions:
                     raise IndexUnavailable
                 found = query(connection)
-            if current_at < to_millis(time.time() - self._stale_seconds) and needs_fresh(found):
+            if age > to_millis(self._stale_seconds) and needs_fresh(found):
                 raise IndexUnavailable
             return found
 

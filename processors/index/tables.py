@@ -8,6 +8,9 @@ from schemas.topics import Topic
 
 TOPICS = (Topic.STATE, Topic.REJECTIONS, Topic.LIBRARY, Topic.ACCESS)
 
+NOW = sa.cast(sa.extract("epoch", sa.func.current_timestamp()) * 1000, sa.BigInteger)
+"""By the database's clock. Its writer and its readers may be on machines that disagree."""
+
 metadata = sa.MetaData()
 
 

@@ -1,6 +1,5 @@
 """Writes a batch's rows and its position in one transaction."""
 
-import time
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -13,10 +12,9 @@ from processors.index.holdings import INDEXED_KEYS, holding_row
 from processors.index.migrate import migrate
 from processors.index.rows import SqlRow
 from processors.index.stored_policies import StoredPolicies
-from processors.index.tables import positions
+from processors.index.tables import NOW, positions
 from processors.index.upsert import upsert
 from schemas.access import TOKEN_KEY
-from schemas.base import Millis, to_millis
 from schemas.holdings import HOLDING_KEY
 from schemas.settings.root import Settings
 from schemas.stored.policy import PolicySnapshot
@@ -35,9 +33,10 @@ _MOVE = positions.update().where(
     positions.c.partition == sa.bindparam("number"),
     positions.c.position == sa.bindparam("start"),
 )
+_MOVE_TO_END = _MOVE.values(current_at=NOW)
 _EXPIRE_REJECTIONS = tables.rejections.delete().where(
     tables.rejections.c.partition == sa.bindparam("number"),
-    tables.rejections.c.at < sa.bindparam("expired"),
+    tables.rejections.c.at < NOW - sa.bindparam("retention"),
 )
 
 
@@ -62,12 +61,13 @@ class Writer:
         topic, number = partition
         bare_name = self._settings.kafka.topic(topic)
         name = f"{bare_name}:{bounds.topic_id}" if bounds.topic_id else bare_name
-        stored = connection.execute(positions.select().where(_at(partition))).first()
+        absence = (NOW - positions.c.current_at).label("absence")
+        stored = connection.execute(sa.select(positions, absence).where(_at(partition))).first()
         if (
             stored is not None
             and stored.topic_name in (name, bare_name)
             and bounds.start <= stored.position <= bounds.end
-            and _now() - (stored.current_at or _now()) < _LONGEST_ABSENCE_MILLIS
+            and (stored.absence or 0) < _LONGEST_ABSENCE_MILLIS
         ):
             connection.execute(positions.update().where(_at(partition)).values(topic_name=name))
             return int(stored.position)
@@ -86,10 +86,10 @@ class Writer:
             "number": batch.partition.number,
             "start": batch.start,
             "position": batch.position,
-        } | ({"current_at": _now()} if batch.caught_up else {})
+        }
         with self._engine.begin() as connection:
             # Fences a former owner, and notices a database that was deleted.
-            if not connection.execute(_MOVE, step).rowcount:
+            if not connection.execute(_MOVE_TO_END if batch.caught_up else _MOVE, step).rowcount:
                 raise StalePosition
             match batch.partition.topic:
                 case Topic.REJECTIONS:  # They expire even if none come.
@@ -144,9 +144,9 @@ class Writer:
             connection.execute(
                 surplus, [{"job": job} for job in {row["job_id"] for row in written}]
             )
-        expired = _now() - self._settings.retention_days * _DAY_MILLIS
+        retention = round(self._settings.retention_days * _DAY_MILLIS)
         connection.execute(
-            _EXPIRE_REJECTIONS, {"number": batch.partition.number, "expired": int(expired)}
+            _EXPIRE_REJECTIONS, {"number": batch.partition.number, "retention": retention}
         )
 
 
@@ -226,7 +226,3 @@ def _at(partition: Partition) -> sa.ColumnElement[bool]:
     return (positions.c.topic == partition.topic.value) & (
         positions.c.partition == partition.number
     )
-
-
-def _now() -> Millis:
-    return to_millis(time.time())

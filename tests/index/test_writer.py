@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -131,6 +132,23 @@ async def test_nothing_is_said_during_a_rebuild_and_absence_only_when_up_to_date
     for question in (rig.index.job("b"), rig.index.token_chain("t")):
         with pytest.raises(IndexUnavailable):
             await question
+
+
+@pytest.mark.parametrize("days", [-40, 40])
+async def test_a_wrong_clock_makes_the_index_neither_stale_nor_current(rig, monkeypatch, days):
+    wrong = time.time() + days * 86_400
+    with monkeypatch.context() as writer:
+        writer.setattr(time, "time", lambda: wrong)
+        rig.feed(topic=Topic.ACCESS)
+    assert await rig.index.token_chain("t") == [None]
+    rig.feed()
+    monkeypatch.setattr(time, "time", lambda: wrong)
+    assert await rig.index.token_chain("t") == [None]
+    assert rig.resume()[STATE] == rig.positions[Topic.STATE]
+
+    rig.age(120_000)
+    with pytest.raises(IndexUnavailable):
+        await rig.index.token_chain("t")
 
 
 @pytest.mark.parametrize("cause", ["a shorter log", "a long absence"])
