@@ -95,11 +95,11 @@ class Pullers(contextlib.AsyncExitStack):
         self._held += 1
         job = HeldJob(f"held-{self._held}", self._folder, self._traffic)
         asked = {"workflow": "pulled", "options": {"failures": 0}}
-        while not job.holders:
-            # Again at times, since Kafka may not have taken it.
-            self._traffic.begin(job.id, scripts.plain(job.id, scripts.POOL_DEADLINE, **asked))
-            await job.wait_for_attempt(1)
         try:
+            while not job.holders:
+                # Again at times, since Kafka may not have taken it.
+                self._traffic.begin(job.id, scripts.plain(job.id, scripts.POOL_DEADLINE, **asked))
+                await job.wait_for_attempt(1)
             yield job
         finally:
             for attempt in range(1, MAX_ATTEMPTS + 1):
