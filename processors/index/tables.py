@@ -101,8 +101,9 @@ rejections = sa.Table(
     _required("job_id", sa.Text),
     _required("at", sa.BigInteger),
     _required("record", sa.LargeBinary),
-    sa.Index("rejections_by_job", "job_id", "at", "position"),
-    sa.Index("rejections_by_age", "at"),
+    # Without the partition in these, SQLite would rather read all of it by the primary key.
+    sa.Index("rejections_by_job", "job_id", "partition", "position"),
+    sa.Index("rejections_by_age", "partition", "at"),
 )
 
 assets = sa.Table(

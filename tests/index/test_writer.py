@@ -5,6 +5,7 @@ import random
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import sqlalchemy as sa
@@ -21,11 +22,11 @@ from schemas.library import AssetRow
 from schemas.queries import JobFilter
 from schemas.settings.root import Settings
 from schemas.stored.job import EarlyEvents
-from schemas.stored.rows import dump_row
+from schemas.stored.rows import DELETED_ROW, dump_row
 from schemas.topics import Topic
 from streams.errors import SetupError
 from streams.reading.follower import Batch, Bounds, Partition
-from tests.index.records import POLICY_ENTRIES, as_records, job_entry
+from tests.index.records import POLICY_ENTRIES, as_records, asset_entry, job_entry
 
 STATE = Partition(Topic.STATE, 0)
 
@@ -215,11 +216,37 @@ def test_sqlite_reads_a_page_from_the_right_index(rig, wanted, index):
     assert all(step.startswith("SEARCH") and f"INDEX jobs_by_{index} " in step for step in on_jobs)
 
 
-async def test_a_job_keeps_only_its_latest_rejections(rig):
-    def rejection(job_id, n):
-        made = Rejection(reason="stale", job_id=job_id, topic="t", partition=0, offset=n, detail="")
-        return "", made.model_dump_json().encode()
+def rejection(job_id, n=0):
+    made = Rejection(reason="stale", job_id=job_id, topic="t", partition=0, offset=n, detail="")
+    return "", made.model_dump_json().encode()
 
+
+@pytest.mark.parametrize("index_config", [{}])
+@pytest.mark.parametrize(
+    ("topic", "entry"),
+    [
+        (Topic.STATE, job_entry),
+        (Topic.STATE, lambda name: (name, DELETED_ROW)),
+        (Topic.REJECTIONS, rejection),
+        (Topic.LIBRARY, partial(asset_entry, "ann")),
+    ],
+)
+def test_a_write_takes_sqlite_no_more_steps_among_many_rows(rig, topic, entry):
+    def steps_to_write(name):
+        steps.clear()
+        rig.feed(entry(name), (entry(f"{name}-gone")[0], None), topic=topic)
+        return len(steps)
+
+    steps = []
+    rig.feed(entry("first"), topic=topic)
+    with rig.engine.connect() as connection:
+        connection.connection.set_progress_handler(lambda: steps.append(1), 1)
+    among_few = steps_to_write("second")
+    rig.feed(*(entry(f"many-{n}") for n in range(1000)), topic=topic)
+    assert 0 < steps_to_write("last") < 2 * among_few
+
+
+async def test_a_job_keeps_only_its_latest_rejections(rig):
     rig.feed(rejection("quiet", 0), rejection(None, 0), topic=Topic.REJECTIONS)
     for start in (0, 25):
         rig.feed(*(rejection("noisy", start + n) for n in range(25)), topic=Topic.REJECTIONS)
