@@ -23,8 +23,10 @@ from aiokafka.errors import (
     KafkaConnectionError,
     KafkaError,
     NotControllerError,
+    for_code,
 )
 from aiokafka.producer import sender
+from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.default_records import DefaultRecordBatch, _DefaultRecordBatchPy
@@ -66,6 +68,18 @@ async def _send_to_controller(admin: Any, request: Any) -> Any:
         if admin._client.cluster.controller is None:
             raise NotControllerError("No controller is known") from None
         raise
+
+
+async def _ask_coordinator(coordinator: Any, request: Any) -> Any:
+    """aiokafka overlooks an error for a whole group, and takes it that the group has no offsets.
+
+    So after a coordinator has moved, a reader would start afresh, or wait for an offset for ever.
+    """
+    answer = await ORIGINALS[GroupCoordinator, "_send_req"](coordinator, request)
+    if isinstance(request, OffsetFetchRequest) and (code := getattr(answer, "error_code", 0)):
+        coordinator.coordinator_dead()
+        raise for_code(code)(coordinator.group_id)
+    return answer
 
 
 class _LenientBytes(bytearray):
@@ -157,6 +171,7 @@ _PATCHES: dict[tuple[Any, str], Any] = {
     (AIOKafkaConnection, "send"): renewing_sessions(_send_unless_closed),
     (conn_module, "OAuthAuthenticator"): RefusableAuthenticator,
     (GroupCoordinator, "_stop_heartbeat_task"): _stop_heartbeat_task,
+    (GroupCoordinator, "_send_req"): _ask_coordinator,
     (GroupCoordinator, "_perform_assignment"): noting_members(GroupCoordinator._perform_assignment),
     (GroupCoordinator, "_do_heartbeat"): slower_when_alone(GroupCoordinator._do_heartbeat),
     (AIOKafkaAdminClient, "_send_to_controller"): _send_to_controller,

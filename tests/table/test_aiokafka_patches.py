@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import struct
+import uuid
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +15,7 @@ from aiokafka.conn import create_conn
 from aiokafka.consumer import fetcher
 from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.producer.sender import AddPartitionsToTxnHandler
+from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.metadata import MetadataRequest, MetadataRequest_v4
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
@@ -51,6 +53,32 @@ def test_a_write_just_after_a_cut_is_a_connection_error(broker, patched):
 
     with pytest.raises(errors.KafkaConnectionError if patched else RuntimeError):
         uvloop.run(send_after_cut())
+
+
+@pytest.mark.parametrize(
+    "refusal", [errors.NotCoordinatorForGroupError, errors.GroupLoadInProgressError]
+)
+async def test_a_coordinator_that_has_moved_does_not_hide_the_offsets(broker, patched, refusal):
+    kafka, name = KafkaSettings(bootstrap_servers=broker), f"moved-{uuid.uuid4().hex}"
+    partition, refusals = TopicPartition(name, 0), [refusal.errno]
+    async with admin_client(kafka) as admin:
+        await admin.create_topics([NewTopic(name, 1, 1)])
+    async with started(new_consumer(kafka, group_id=name), kafka) as writer:
+        writer.assign([partition])
+        await writer.end_offsets([partition])
+        await writer.commit({partition: 7})
+    async with started(new_consumer(kafka, group_id=name), kafka) as reader:
+        send = reader._client.send
+
+        async def refusing_once(node, request, **options):
+            """As a broker answers that is not the group's coordinator, or not yet."""
+            answer = await send(node, request, **options)
+            if isinstance(request, OffsetFetchRequest) and refusals:
+                answer.topics, answer.error_code = [], refusals.pop()
+            return answer
+
+        reader._client.send = refusing_once
+        assert await reader.committed(partition) == (7 if patched else None)
 
 
 async def test_a_cluster_that_names_no_controller_is_unavailable(broker, patched):
