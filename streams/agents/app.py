@@ -95,6 +95,7 @@ class App(faust.App):
         self.hooks = hooks
         self._handlers = handlers
         self._calls_began: dict[str, float] = {}
+        self._queues: dict[str, asyncio.Queue[object]] = {}
         for topic in handlers:
             self.agent(self.topic(topic, acks=False, allow_empty=True), name=topic)(self._agent)
 
@@ -102,7 +103,13 @@ class App(faust.App):
     def _reader(self) -> Consumer:
         return cast(Consumer, self.consumer)
 
+    def has_room(self, topic: str) -> bool:
+        """Whether the topic's agent can be given a record with no wait."""
+        return self.flow_control.is_active() and not self._queues[topic].full()
+
     async def _agent(self, stream: faust.StreamT[bytes]) -> None:
+        channel = cast(faust.TopicT, stream.channel)
+        self._queues[channel.topics[0]] = channel.queue
         async for event in stream.events():
             try:
                 await self._handle(event.message)

@@ -88,7 +88,12 @@ class Consumer(driver.Consumer):
             if owned is not self.owned:
                 return
             owned[tp].fetched = message.offset + 1
-            yield tp, message
+            if cast("App", self.app).has_room(tp.topic):
+                # Faust would start two tasks, so that a rebalance could end a wait for room.
+                await self.callback(message)
+                await asyncio.sleep(0)
+            else:
+                yield tp, message
         for tp, each in owned.items() if owned is self.owned else ():
             if each.handled >= each.fetched:
                 # What lies between is commit markers and aborted records.
