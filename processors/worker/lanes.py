@@ -46,7 +46,7 @@ class Slot:
 
     def yields_cpu(self, job: Job) -> bool:
         """A render leaves the cores to small jobs that somebody is waiting for. A check never."""
-        is_awaited = _is_brief(job) and job.policy.priority != "background"
+        is_awaited = size_of(job) in ("previews", "pictures")
         return not job.awaits_gate and (self.is_in_flood or not is_awaited)
 
 
