@@ -19,6 +19,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from processors.executor.children import CHILD_ENVIRONMENT
 from processors.media.writing import encoding
 from schemas.operations.encoded import QUALITY_PROFILES
 
@@ -74,7 +75,8 @@ def run(*commands: Command) -> Cost:
 
 
 def forked(command: Command) -> Cost:
-    return Cost(*map(float, subprocess.check_output([*map(str, command)]).split()))
+    printed = subprocess.check_output([*map(str, command)], env=os.environ | CHILD_ENVIRONMENT)
+    return Cost(*map(float, printed.split()))
 
 
 def race(rounds: int, contestants: dict[str, Callable[[], Cost]]) -> list[Cost]:

@@ -161,7 +161,7 @@ class Faults:
         SQLite's clock is that of its one machine. While its users disagree on the time, which no
         machine would let them, they take the index for stale and refuse every account's token.
         """
-        await asyncio.to_thread(self._victim(role).stop, 30)
+        await self._fleet.stop(self._victim(role))
         member = self._fleet.launch(role, wrong_clock(self._dice.choice(("+3h", "-3h", "+40d"))))
         if role in _INDEX_USERS:
             await asyncio.sleep(_WRONG_CLOCK_SECONDS)

@@ -77,8 +77,9 @@ class Watch:
         used: Counter[str] = Counter()
         for name, pid in self._processes():
             with contextlib.suppress(psutil.Error):
-                # Every other process is a child of the harness.
-                total = time.process_time() if name == "harness" else cpu_seconds([pid])
+                # Only a worker does its work in children, and listing them is costly.
+                own = psutil.Process(pid).cpu_times()
+                total = cpu_seconds([pid]) if name == "worker" else own.user + own.system
                 used[name] += total - self._cpu_seen.get(pid, 0)
                 self._cpu_seen[pid] = total
         return +used

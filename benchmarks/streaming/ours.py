@@ -104,11 +104,6 @@ def _follow(stack: Deployment, source: Path, core: int, kill_at: float | None) -
     )
 
 
-def _family(role: RoleProcess) -> list[psutil.Process]:
-    parent = psutil.Process(role.pid)
-    return [parent, *parent.children(recursive=True)]
-
-
 def _cpu_seconds(stack: Deployment) -> float:
     """The API only answers our own polls."""
     counted = ("worker", "table", "index")
@@ -118,7 +113,7 @@ def _cpu_seconds(stack: Deployment) -> float:
 def _megabytes(worker: RoleProcess) -> float:
     """Proportional set sizes, since forked children share most of their pages."""
     total = 0
-    for process in _family(worker):
+    for process in harness.family(worker.pid):
         with contextlib.suppress(psutil.NoSuchProcess):
             total += process.memory_full_info().pss
     return total / 1e6
