@@ -112,12 +112,8 @@ def _p4(job: Job) -> Iterator[str]:
     timed_out = job.ending == ("cancelled", "client_deadline")
     if len(job.values("deadlines", type="deadline_expired")) != timed_out:
         yield "the timeout and its event do not match"
-    if (
-        timed_out
-        and not job.awaited_parts
-        and job.values("commands", type="start")
-        and not job.values("commands", type="cancel")
-    ):
+    was_started = job.values("commands", type="start")
+    if timed_out and was_started and not job.values("commands", type="cancel"):
         yield "timed out with no cancel command"
 
 

@@ -97,6 +97,8 @@ class JobUpdate:
         self.move(State.CANCELLED, at, code.value)
         if self.job.awaits_children:
             self.job.cancellation = Cancellation(CancelState.REQUESTED, self.now, requested_by)
+            if self.job.parts:
+                self.send_cancel()  # It had a start command, and may have no part to cancel.
             return
         if not self.job.started:
             self.job.cancellation = Cancellation(CancelState.REQUESTED, self.now, requested_by)

@@ -63,3 +63,26 @@ def test_parts_that_wait_do_not_stall_and_they_share_the_deadline():
     table.until(12 * 3600)
     assert table.ending() == ("cancelled", "client_deadline")
     assert set(table.states().values()) == {"cancelled"}
+
+
+def test_a_split_that_is_read_after_the_deadline_makes_no_part_and_still_has_its_cancel():
+    table = Table({})
+    table.upload(workflow="listing_video", operation="normalize", deadline_seconds=5)
+    table.internal("claim", table.row(), attempt=1, token="splitter")
+    table.now = 6
+    table.internal("split", table.row(), at=4, token="splitter", count=2, layout={})
+    table.until(6)
+    assert table.ending() == ("cancelled", "client_deadline")
+    assert (table.row().children, table.row().cancellation.state) == ((), "confirmed")
+    assert [each["job_id"] for each in table.read("commands", type="cancel")] == ["job"]
+
+
+def test_a_cancel_goes_to_the_job_once_and_to_each_of_its_parts():
+    table = split(2)
+    parts = [each.job_id for each in table.row().children]
+    table.internal("claim", table.step("0"), attempt=1, token="busy")
+    table.cancel()
+    assert [each["job_id"] for each in table.read("commands", type="cancel")] == ["job", *parts]
+    table.until(11)
+    assert len(table.read("commands", type="cancel", job_id="job")) == 1
+    assert table.row().cancellation.state == "requested"
