@@ -2,7 +2,8 @@
 
 A lease runs from when the table reads a claim, and each heartbeat or status renews it. Silence
 counts only while the holder could have been heard. So the table looks at a silent lease three
-times, and a look that comes late shows that Kafka or the table was away: the lease starts afresh.
+times. A look that comes much later than the one before shows that Kafka or the table was away, and
+the lease starts afresh. Looks that are all late show only that the table is behind.
 A pull worker is heard only through the API, so its silent lease also waits for the API's word.
 """
 
@@ -96,10 +97,13 @@ def check(update: JobUpdate, at: Millis) -> None:
     """Nothing has been heard from the holder for another part of its lease."""
     lease = update.job.lease
     assert lease is not None
-    if update.now - at > max(lease.millis // _CHECKS // 2, _LEAST_LATENESS):
-        update.job.lease = _afresh(lease, update.now)
+    late, allowed = update.now - at, max(lease.millis // _CHECKS // 2, _LEAST_LATENESS)
+    if late > allowed + 2 * lease.late:
+        update.job.lease = replace(_afresh(lease, update.now), late=late)
     elif at < lease.until:
-        update.job.lease = replace(lease, missed=lease.missed + 1)
+        # The delay may hide a short outage, so that time is not counted.
+        until = lease.until + late if late > allowed else lease.until
+        update.job.lease = replace(lease, until=until, missed=lease.missed + 1, late=late)
     elif is_heard_through_api(update.job):
         update.job.lease = replace(lease, silent=True)
     else:
@@ -107,4 +111,4 @@ def check(update: JobUpdate, at: Millis) -> None:
 
 
 def _afresh(lease: Lease, now: Millis) -> Lease:
-    return replace(lease, until=now + lease.millis, missed=0, silent=False)
+    return replace(lease, until=now + lease.millis, missed=0, late=0, silent=False)

@@ -48,6 +48,8 @@ class Lease(Struct, frozen=True, omit_defaults=True, gc=False):
     until: Millis
     missed: int = 0
     """How often the table has found the holder silent since the lease was last renewed."""
+    late: int = 0
+    """By how many milliseconds the last of those looks came late."""
     silent: bool = False
     """It has run out, and ends once an API process says that the holder could have reached it."""
     unanswered: bool = False

@@ -83,6 +83,37 @@ def test_after_an_outage_of_ours_the_holder_has_a_whole_lease(begins, ends):
     assert watch(story, ends + 12) == ["start"]
 
 
+def lag(story, lags):
+    """A table that is behind. Gives the time at which it had fired each timer once."""
+    for seconds in lags:
+        now = (due_of(story.row, story.catalog) - NOON) / 1000 + seconds
+        story.until(now - seconds, read_at=now)
+    return now
+
+
+@pytest.mark.parametrize("lags", [(4, 4, 4, 4), (3, 6, 2.5, 5), (2.1, 1.9, 2.1, 1.9), (20,) * 4])
+def test_a_table_that_stays_behind_still_ends_a_dead_holders_lease(lags):
+    story = held()
+    lag(story, lags[:-1])
+    assert story.row.attempt == 1
+    lag(story, lags[-1:])
+    assert (story.row.attempt, story.row.lease) == (2, None)
+
+
+def test_an_outage_behind_a_slow_table_still_leaves_the_holder_a_whole_lease():
+    story = held()
+    ends = lag(story, (4, 4, 4, 30))
+    assert watch(story, ends + 11.999) == []
+    assert watch(story, ends + 12) == ["start"]
+
+
+def test_a_long_outage_does_not_hide_the_next_once_the_holder_is_heard():
+    story = held()
+    claim(story, at=lag(story, [40]), replaces="first")
+    ends = lag(story, (0, 0, 20))
+    assert watch(story, ends + 11.999) == []
+
+
 def test_a_lease_runs_from_when_its_claim_is_read():
     story = queued()
     story.event(Claim(job_id="job", attempt=1, token="first"), at=1, read_at=50)

@@ -110,7 +110,7 @@ class AnyOrder(RuleBasedStateMachine):
     @precondition(lambda self: isinstance(self.story.row, Job))
     @rule(token=st.sampled_from("tu"), silence=st.sampled_from([0, LEASE - 1, LEASE, 2 * LEASE]))
     def a_worker_claims_and_falls_silent(self, token, silence):
-        """While the table keeps up, which is the only time that silence counts."""
+        """While the table keeps up, so that the lease ends on time."""
         self.time_passes(self.now - self.applied_until)
         self.built_in_executor(0.001, Claim, self.story.row.attempt, token)
         self.time_passes(0.001)
@@ -138,7 +138,8 @@ class AnyOrder(RuleBasedStateMachine):
         if after.attempt > before.attempt or (after.code == "worker_lost" and not before.ended):
             assert self.workflow == "draft_preview" and not before.awaits_gate
             assert before.heard_at + LEASE * 1000 <= millis(self.applied_until)
-            assert millis(self.now) - before.lease.until <= 1000, "our outage cost an attempt"
+            usual = 1000 + 2 * before.lease.late
+            assert millis(self.now) - before.lease.until <= usual, "our outage cost an attempt"
 
     @invariant()
     def a_cancel_of_ours_is_open_only_while_a_worker_holds_the_job(self):
