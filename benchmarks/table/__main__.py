@@ -8,7 +8,7 @@ import time
 import uvloop
 
 from benchmarks.harness import silence_retries
-from benchmarks.table import capacity, comparisons
+from benchmarks.table import capacity, comparisons, sizes
 from benchmarks.table.bench import Bench
 
 MEASURES = {
@@ -21,6 +21,7 @@ MEASURES = {
         capacity.deadlines,
         capacity.memory,
         capacity.followers,
+        sizes.size,
         # These share one filled table. They run in this order, since a takeover adds jobs to it.
         capacity.rows,
         capacity.restore,

@@ -11,7 +11,7 @@ from benchmarks.table.engines import Engine
 from benchmarks.table.speed import live_rate
 from benchmarks.workload import EVENTS_PER_JOB, HISTORY
 
-_EVENTS_A_SECOND = 200
+EVENTS_A_SECOND = 200
 _BEHIND_MILLIS = 1000
 
 
@@ -23,7 +23,7 @@ async def latencies(
         await live_rate(driver, "started", 20)
         runs = []
         for number, seconds in enumerate([warm_up_seconds, *run_seconds]):
-            runs.append(await _paced(driver, f"run{number}", seconds))
+            runs.append(await paced(driver, f"run{number}", seconds))
             if statistics.median(runs[-1]) > _BEHIND_MILLIS:
                 # A commit for each record may not keep up, and more runs would only take minutes.
                 print(f"  {engine.name} falls behind, so this is its last run alone:")
@@ -31,15 +31,15 @@ async def latencies(
         return runs[1:]
 
 
-async def _paced(driver: Driver, run: str, seconds: float) -> list[float]:
-    jobs = round(seconds * _EVENTS_A_SECOND / EVENTS_PER_JOB)
+async def paced(driver: Driver, run: str, seconds: float) -> list[float]:
+    jobs = round(seconds * EVENTS_A_SECOND / EVENTS_PER_JOB)
     events = [event for wave in workload.waves(run, jobs, open_jobs=80) for event in wave]
     sent_at, delays = {}, []
 
     async def send() -> None:
         began, sends = time.monotonic(), {}
         for number, event in enumerate(events):
-            await asyncio.sleep(began + number / _EVENTS_A_SECOND - time.monotonic())
+            await asyncio.sleep(began + number / EVENTS_A_SECOND - time.monotonic())
             topic, key, value = event
             state = "queued" if topic == "uploads" else json.loads(value).get("state")
             sent_at[key, state] = time.monotonic()
