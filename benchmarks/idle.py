@@ -19,6 +19,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.harness import family
 from streams.process.child import Child
 
 TARGET_PERCENT, TARGET_MB = 5, 600
@@ -29,7 +30,7 @@ WRITE_CLIP = "import sys; from onetake.demo.clip import write_clip; write_clip(s
 
 def processes_of(up: psutil.Process, data: Path) -> dict[psutil.Process, str]:
     """Every process of a stack, under the name of the part that it belongs to."""
-    named = dict.fromkeys([up, *up.children(recursive=True)], "up")
+    named = dict.fromkeys(family(up.pid), "up")
     for name, pid in json.loads((data / "stack.json").read_text())["pids"].items():
         named[part := psutil.Process(pid)] = name
         named |= dict.fromkeys(part.children(recursive=True), f"{name}'s children")

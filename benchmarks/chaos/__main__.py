@@ -3,10 +3,13 @@
 import argparse
 import asyncio
 import gc
+import json
 import signal
 import statistics
+import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterable
 from functools import partial
 
 import uvloop
@@ -90,6 +93,16 @@ def _report_pipelines_and_pools(seen: Evidence, jobs: list[Job]) -> None:
         print(f"The {kind} pool: {dict(endings)}; {lost} attempts lost to silence")
 
 
+def _keep_histories(jobs: Iterable[Job]) -> str:
+    """The brokers go with the run, and their topics with them."""
+    with tempfile.NamedTemporaryFile(
+        "w", prefix="onetake-chaos-jobs-", suffix=".jsonl", delete=False
+    ) as file:
+        for job in jobs:
+            print(json.dumps({"job_id": job.id, "row": job.row, **job.records}), file=file)
+    return file.name
+
+
 async def run(cluster: Cluster, plan: Plan) -> None:
     say, began = partial(print, flush=True), time.monotonic()
     troubles = Troubles(say)
@@ -107,6 +120,8 @@ async def run(cluster: Cluster, plan: Plan) -> None:
             shown[violation.promise] += 1
             if shown[violation.promise] <= _SHOWN_OF_EACH_PROMISE:
                 say(*violation)
+        if violators := {jobs[each.subject] for each in violations if each.subject in jobs}:
+            say(f"Those jobs' rows and records are in {_keep_histories(violators)}")
         say(f"It took {(time.monotonic() - began) / 60:.0f} minutes")
         if violations or outcome.crashes or outcome.troubles:
             raise SystemExit("The run failed.")

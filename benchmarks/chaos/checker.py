@@ -201,7 +201,7 @@ def _p7(job: Job, evidence: Evidence) -> Iterator[str]:
     reported = job.cancel_state in UNCONFIRMED or job.ending[1] == "submit_unknown"
     if job.id in evidence.provider_still_running and not reported:
         yield "left running at the provider, and not reported"
-    if job.ending[1] not in ("client_cancelled", "client_deadline") or job.awaited_parts:
+    if job.ending[1] not in ("client_cancelled", "client_deadline"):
         return
     if job.values("commands", type="start") and not reported:
         answers = [
@@ -211,7 +211,7 @@ def _p7(job: Job, evidence: Evidence) -> Iterator[str]:
             answers = [each for each in answers if each["attempt"] == job.attempt]
         if not job.values("commands", type="cancel"):
             yield "cancelled with no cancel command"
-        elif not (answers or job.deleted or _was_unheld(job)):
+        elif not (answers or job.deleted or job.awaited_parts or _was_unheld(job)):
             yield "the cancel counts as settled, but the executor never answered"
 
 

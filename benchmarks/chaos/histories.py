@@ -86,7 +86,7 @@ class Job:
 
     @property
     def awaited_parts(self) -> bool:
-        """As it ended. A cancel then goes to them."""
+        """As it ended. It is then they that answer a cancel."""
         parts = () if self.graph else self.steps.values()
         return any(made[-1].ending[0] != "succeeded" for made in parts)
 

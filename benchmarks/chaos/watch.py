@@ -78,8 +78,10 @@ class Watch:
         for name, pid in self._processes():
             with contextlib.suppress(psutil.Error):
                 # Only a worker does its work in children, and listing them is costly.
-                own = psutil.Process(pid).cpu_times()
-                total = cpu_seconds([pid]) if name == "worker" else own.user + own.system
+                if name == "worker":
+                    total = cpu_seconds([pid])
+                else:
+                    total = sum(psutil.Process(pid).cpu_times()[:2])
                 used[name] += total - self._cpu_seen.get(pid, 0)
                 self._cpu_seen[pid] = total
         return +used
