@@ -26,7 +26,7 @@ from streams.table.logic import Input, Layout, Table, Transaction
 from streams.table.restore import Restore
 from streams.table.sizing import TransactionSizer
 from streams.table.watermarks import HighWatermarks
-from streams.table.writer import commit, new_writer
+from streams.table.writer import commit, commit_limit_seconds, new_writer
 
 log = structlog.get_logger()
 
@@ -69,7 +69,7 @@ class Owner:
         self._stored_positions: dict[TopicPartition, int] = {}
         self._committed_at = 0.0
         self._rebalances_outlived = 0
-        self._sizer = TransactionSizer(context.role.partitions)
+        self._sizer = TransactionSizer(context.role.partitions, commit_limit_seconds(context.kafka))
         self._barrier: asyncio.Future[Barrier] | None = None
         self._complete_until: Millis = 0
         self._lingering: Transaction | None = None

@@ -14,6 +14,7 @@ from streams.kafka.patches import failure_of
 from streams.table.logic import Outgoing, Transaction
 
 _FINISH_SECONDS = 1
+_TRANSACTION_SECONDS = 30
 
 
 def new_writer(kafka: KafkaSettings, table: str, partition: int) -> AIOKafkaProducer:
@@ -21,10 +22,15 @@ def new_writer(kafka: KafkaSettings, table: str, partition: int) -> AIOKafkaProd
     return new_producer(
         kafka,
         transactional_id=f"{kafka.group(table)}.{partition}",
-        transaction_timeout_ms=30_000,
+        transaction_timeout_ms=_TRANSACTION_SECONDS * 1000,
         max_batch_size=512 * 1024,
         retry_backoff_ms=5,
     )
+
+
+def commit_limit_seconds(kafka: KafkaSettings) -> float:
+    """After this long, either we give a commit up or Kafka aborts it."""
+    return min(kafka.request_timeout_seconds, _TRANSACTION_SECONDS)
 
 
 def report_unless_fenced(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

@@ -1,7 +1,9 @@
 """How an owner reads its inputs and its stored rows."""
 
+import pytest
 from aiokafka import TopicPartition
 
+from schemas.settings.kafka import KafkaSettings
 from schemas.topics import Topic
 from streams.kafka.clients import new_consumer, started
 from streams.reading.follower import Partition, following
@@ -10,7 +12,7 @@ from streams.table.inputs import Inputs
 from streams.table.logic import Table, Transaction
 from streams.table.restore import Restore
 from streams.table.sizing import TransactionSizer
-from streams.table.writer import commit, new_writer
+from streams.table.writer import commit, commit_limit_seconds, new_writer
 from tests.support import wait_for
 from tests.table.jobs import id_on, upload, wait_until_log_time
 
@@ -40,11 +42,25 @@ async def test_small_batches_keep_the_order_of_the_log_and_exact_positions(deplo
 
 
 def test_batches_grow_only_while_they_are_full_and_commit_quickly():
-    sizer, sizes = TransactionSizer(partitions=20), []
+    sizer, sizes = TransactionSizer(partitions=20, commit_limit_seconds=15), []
     for taken, seconds in [(3, 0.1), *[(None, 0.1)] * 4, *[(None, 9)] * 4]:
         sizer.note_commit(taken or sizer.inputs, seconds)
         sizes.append(sizer.inputs)
     assert sizes == [250, 500, 1000, 2000, 2000, 1000, 500, 250, 250]
+
+
+@pytest.mark.parametrize(
+    ("timeout", "commit_seconds", "inputs"),
+    [(15, 3, 2000), (15, 6, 250), (4, 1.5, 250), (600, 9, 2000), (600, 11, 250)],
+)
+def test_steadily_slow_commits_keep_batches_small_only_near_their_time_limit(
+    timeout, commit_seconds, inputs
+):
+    limit = commit_limit_seconds(KafkaSettings(request_timeout_seconds=timeout))
+    sizer = TransactionSizer(partitions=20, commit_limit_seconds=limit)
+    for _ in range(5):
+        sizer.note_commit(sizer.inputs, commit_seconds)
+    assert sizer.inputs == inputs
 
 
 class Rows(dict, Table):
