@@ -106,7 +106,7 @@ def test_cut_short_and_corrupt(tmp_path, suffix, container_options):
     path.write_bytes(whole[:half])
     assert verdict(None, path) is Code.OUTPUT_TRUNCATED
     # VP8, which WebP uses too, has no checks: only damage to its headers can be seen.
-    start = whole.rindex(b"\x9d\x01\x2a") if suffix in (".webp", ".webm") else half
+    start = whole.index(b"\x9d\x01\x2a") if suffix in (".webp", ".webm") else half
     path.write_bytes(whole[:start] + random.Random(0).randbytes(500) + whole[start + 500 :])
     assert verdict(None, path) is Code.OUTPUT_CORRUPT
 
