@@ -8,6 +8,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import IllegalOperation, ProducerFenced
 from aiokafka.producer.message_accumulator import BatchBuilder
 
+from schemas.base import to_millis
 from schemas.settings.kafka import KafkaSettings
 from streams.kafka.clients import new_producer
 from streams.kafka.patches import failure_of
@@ -22,7 +23,7 @@ def new_writer(kafka: KafkaSettings, table: str, partition: int) -> AIOKafkaProd
     return new_producer(
         kafka,
         transactional_id=f"{kafka.group(table)}.{partition}",
-        transaction_timeout_ms=_TRANSACTION_SECONDS * 1000,
+        transaction_timeout_ms=to_millis(_TRANSACTION_SECONDS),
         max_batch_size=512 * 1024,
         retry_backoff_ms=5,
     )
