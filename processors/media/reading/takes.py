@@ -11,13 +11,22 @@ from itertools import islice
 from typing import NamedTuple
 
 from processors.media.reading.programs import change_of_streams
+from processors.media.reading.structure import (
+    CLUSTER,
+    CUES,
+    MAX_PARTS,
+    SEGMENT,
+    TAGS,
+    Box,
+    boxes,
+    element_at,
+)
 from processors.media.reading.truncation import ReadAt, is_cut_short
 from schemas.codes import Code, JobFailure
 from schemas.formats import InputFormat
 
 MAX_TAKES = 1000
 
-_MAX_PARTS = 1_000_000
 _SCAN_BYTES, _LONGEST_MARK = 2**20, 128
 _BLANK_BYTES = 512
 _MAX_CLUSTER_BYTES = 64 * 2**20
@@ -26,8 +35,6 @@ _MP4_HEADER = re.compile(rb"ftyp(?<=\0\0\0.ftyp)[ -~]{4}", re.DOTALL)
 _MATROSKA_HEADER = re.compile(rb"\x1a\x45\xdf\xa3.{1,64}?\x42\x82.{1,8}?(webm|matroska)", re.DOTALL)
 _FLV_HEADER = re.compile(rb"FLV\x01[\x01\x05]\0\0\0\x09\0\0\0\0")
 _OGG_HEADER = re.compile(rb"OggS\0\x02\0{8}")
-_SEGMENT, _CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
-_CUES, _TAGS = b"\x1c\x53\xbb\x6b", b"\x12\x54\xc3\x67"
 _ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 
 
@@ -52,13 +59,13 @@ def find_takes(container: InputFormat, read: ReadAt, size: int) -> list[Take]:
     while start < size:
         if len(takes) == MAX_TAKES:
             raise JobFailure(Code.SOURCE_UNREADABLE)
-        take = _FIRST_TAKE[container](_within(read, start, size), size - start)
+        take = _FIRST_TAKE[container](within(read, start, size), size - start)
         takes.append(take._replace(start=start))
         start += take.size
     return takes
 
 
-def _within(read: ReadAt, start: int, end: int) -> ReadAt:
+def within(read: ReadAt, start: int, end: int) -> ReadAt:
     def read_within(position: int, count: int) -> bytes:
         count = min(count, end - start - position)
         return read(start + position, count) if position >= 0 and count > 0 else b""
@@ -78,31 +85,10 @@ def _find(mark: re.Pattern[bytes], read: ReadAt, start: int, end: int) -> int | 
     return None
 
 
-class _Box(NamedTuple):
-    kind: bytes
-    start: int
-    end: int
-
-
-def _boxes(read: ReadAt, position: int, end: int) -> Iterator[_Box]:
-    """Up to the first thing that is no box. The last may state an end past `end`."""
-    for _ in range(_MAX_PARTS):
-        header = read(position, min(16, end - position))
-        length, kind = int.from_bytes(header[:4]), header[4:8]
-        if length == 1:
-            length = int.from_bytes(header[8:])
-        elif length == 0 and kind == b"mdat":
-            length = end - position
-        if len(header) < 8 or length < 8:
-            return
-        yield _Box(kind, position, position + length)
-        position += length
-
-
 def _mp4(read: ReadAt, size: int) -> Take:
-    found: dict[bytes, _Box] = {}
-    last = _Box(b"", 0, 0)
-    for box in _boxes(read, 0, size):
+    found: dict[bytes, Box] = {}
+    last = Box(b"", 0, 0, 0)
+    for box in boxes(read, 0, size):
         if box.kind == b"ftyp" and b"moov" in found:
             return Take(box.start)
         found[box.kind] = last = box
@@ -110,14 +96,14 @@ def _mp4(read: ReadAt, size: int) -> Take:
         return _fragmented(read, size, found, last)
     if last.end > size and b"moov" in found:
         # Whether data is missing is for the index to say, so it is enough that the index is whole.
-        parts = list(_boxes(read, found[b"moov"].start + 8, size)) if last.kind == b"moov" else None
+        parts = list(boxes(read, found[b"moov"].start + 8, size)) if last.kind == b"moov" else None
         if parts is None or (len(parts) > 1 and parts[-1].end == size):
             return Take(size)
     _check_whole(InputFormat.MP4, read, size)
     return Take(size)
 
 
-def _fragmented(read: ReadAt, size: int, found: dict[bytes, _Box], last: _Box) -> Take:
+def _fragmented(read: ReadAt, size: int, found: dict[bytes, Box], last: Box) -> Take:
     fragment, data = found[b"moof"], found.get(b"mdat")
     has_data = data is not None and data.start > fragment.start
     if b"mfra" in found:
@@ -145,7 +131,7 @@ def _before_zeros(read: ReadAt, start: int, end: int) -> int:
     return start
 
 
-def _promised_more(read: ReadAt, size: int, found: dict[bytes, _Box]) -> bool:
+def _promised_more(read: ReadAt, size: int, found: dict[bytes, Box]) -> bool:
     """Whether an index of many fragments, which only a finished file has, runs past the end."""
     if not (index := found.get(b"sidx")):
         return False
@@ -155,32 +141,18 @@ def _promised_more(read: ReadAt, size: int, found: dict[bytes, _Box]) -> bool:
     return len(sizes) > 1 and index.end + sum(sizes) > size
 
 
-def _element(read: ReadAt, position: int) -> tuple[bytes, int, int | None] | None:
-    """A Matroska element's name, where its content begins, and its length if it states one."""
-    header = read(position, 12)
-    name = header[: 9 - header[0].bit_length()] if header else b""
-    if not 0 < len(name) <= 4 or len(header) == len(name):
-        return None
-    width = 9 - header[len(name)].bit_length()
-    if width > 8 or len(header) < len(name) + width:
-        return None
-    unknown = (1 << 7 * width) - 1
-    length = int.from_bytes(header[len(name) : len(name) + width]) & unknown
-    return name, position + len(name) + width, None if length == unknown else length
-
-
 def _matroska(read: ReadAt, size: int) -> Take:
-    at = read(0, 256).find(_SEGMENT)
-    if at < 0 or not (segment := _element(read, at)):
+    at = read(0, 256).find(SEGMENT)
+    if at < 0 or not (segment := element_at(read, at)):
         _check_whole(InputFormat.MKV, read, size)
         return Take(size)
     _, content, length = segment
     if length is None:
         size = _find(_MATROSKA_HEADER, read, content, size) or size
-        return Take(size, live=True, stopped=not _last_element(_within(read, 0, size), size))
+        return Take(size, live=True, stopped=not _last_element(within(read, 0, size), size))
     if (end := content + length) <= size:
         return Take(end if _MATROSKA_HEADER.match(read(end, _LONGEST_MARK)) else size)
-    if _last_element(read, size) not in (_CUES, _TAGS):  # These are written after all the rest.
+    if _last_element(read, size) not in (CUES, TAGS):  # These are written after all the rest.
         raise JobFailure(Code.SOURCE_TRUNCATED)
     return Take(size)
 
@@ -188,8 +160,8 @@ def _matroska(read: ReadAt, size: int) -> Take:
 def _last_element(read: ReadAt, size: int) -> bytes | None:
     """Its name, if it ends exactly where the file does."""
     for position in islice(_last_clusters(read, size), 4):  # Picture data may look like one.
-        for _ in range(_MAX_PARTS):
-            if not (element := _element(read, position)):
+        for _ in range(MAX_PARTS):
+            if not (element := element_at(read, position)):
                 break
             name, content, length = element
             if (position := content + (length or 0)) == size:
@@ -200,15 +172,15 @@ def _last_element(read: ReadAt, size: int) -> bytes | None:
 def _last_clusters(read: ReadAt, size: int) -> Iterator[int]:
     for end in range(size, max(0, size - _MAX_CLUSTER_BYTES), -_SCAN_BYTES):
         start = max(0, end - _SCAN_BYTES)
-        content = read(start, end - start + len(_CLUSTER) - 1)
+        content = read(start, end - start + len(CLUSTER) - 1)
         before = len(content)
-        while (before := content.rfind(_CLUSTER, 0, before)) >= 0:
+        while (before := content.rfind(CLUSTER, 0, before)) >= 0:
             yield start + before
 
 
 def _avi(read: ReadAt, size: int) -> Take:
     position = 0
-    for _ in range(_MAX_PARTS):  # A large one has several parts.
+    for _ in range(MAX_PARTS):  # A large one has several parts.
         header = read(position, 12)
         length = int.from_bytes(header[4:8], "little")
         if not header.startswith(b"RIFF") or length in (0, 0xFFFFFFFF):
@@ -246,7 +218,7 @@ def _ogg(read: ReadAt, size: int) -> Take:
             break
         position += 27 + page[26] + sum(page[27 : 27 + page[26]])
     size = _find(_OGG_HEADER, read, position, size) or size
-    _check_whole(InputFormat.OGG, _within(read, 0, size), size)
+    _check_whole(InputFormat.OGG, within(read, 0, size), size)
     return Take(size)
 
 
@@ -260,7 +232,7 @@ def _flv(read: ReadAt, size: int) -> Take:
 
     if stated(b"filesize") != size:
         size = _find(_FLV_HEADER, read, 1, size) or size
-    stopped = is_cut_short(InputFormat.FLV, _within(read, 0, size), size)
+    stopped = is_cut_short(InputFormat.FLV, within(read, 0, size), size)
     if stopped and stated(b"duration") > 0:
         raise JobFailure(Code.SOURCE_TRUNCATED)
     return Take(size, live=stopped, stopped=stopped)
