@@ -45,12 +45,12 @@ def refusal(check):
     return refused
 
 
-def sound(container, codec, **options):
+def sound(container, codec, samples=SAMPLES, encoding=None, **options):
     file = io.BytesIO()
     with av.open(file, "w", container, container_options=options) as output:
-        stream = output.add_stream(codec, RATE, layout="mono")
+        stream = output.add_stream(codec, RATE, encoding, layout="mono")
         frame = av.AudioFrame("s16", "mono", 2 * RATE)
-        frame.planes[0].update(SAMPLES)
+        frame.planes[0].update(samples)
         frame.sample_rate, frame.pts = RATE, 0
         output.mux([*stream.encode(frame), *stream.encode(None)])
     return file.getvalue()
@@ -158,6 +158,31 @@ def test_damaged_sound_is_refused(refusal, name):
     assert refusal(damaged)[0] is Code.OUTPUT_CORRUPT
 
 
+def test_sound_that_the_demuxer_steps_over_is_missed(refusal):
+    def overwritten(content, start, filler):
+        return content[:start] + filler + content[start + len(filler) :]
+
+    parts = sound("mp4", "aac", movflags="empty_moov", frag_duration="500000")
+    mp3 = sound("mp3", "libmp3lame", encoding={"b": "160k"}, write_xing="0", id3v2_version="0")
+    frame_bytes = 720
+    for content in (
+        overwritten(parts, parts.rindex(b"moof") - 4, bytes(8)),
+        overwritten(mp3, 10, b"junk" * 1000),
+        overwritten(mp3, 10 * frame_bytes, bytes(10 * frame_bytes)),
+    ):
+        code, message = refusal(content)
+        assert (code, "lost some frames" in message) == (Code.OUTPUT_CORRUPT, True)
+
+
+def test_joined_pieces_may_differ_in_bit_rate(check, refusal):
+    def piece(samples):
+        return sound("mp3", "libmp3lame", samples, {"flags": "qscale", "global_quality": "236"})
+
+    quiet, loud = piece(bytes(len(SAMPLES))), piece(random.Random(0).randbytes(len(SAMPLES)))
+    assert check(quiet + loud).duration_seconds == pytest.approx(4, abs=0.3)
+    assert refusal(loud[: len(loud) // 2])[0] is Code.OUTPUT_TRUNCATED
+
+
 def test_unusual_sound_passes(check):
     bare = sound("mp3", "libmp3lame", write_xing="0", id3v2_version="0")
     wav = SOUNDS["wav"]
@@ -167,6 +192,7 @@ def test_unusual_sound_passes(check):
         (bare, 2),
         (bare + b"TAG".ljust(128, b"\0"), 2),
         (SOUNDS["mp3"] * 2, 4),
+        (sound("mp3", "libmp3lame", metadata_header_padding="9000"), 2),
         (sound("mp4", "aac", movflags="frag_keyframe+empty_moov"), 2),
         (sound("wav", "pcm_f32le"), 2),
         (piped, 2),

@@ -9,6 +9,7 @@ from av.container import InputContainer
 from av.stream import Stream
 from pymediainfo import MediaInfo
 
+from processors.media.gate.completeness import check_complete
 from processors.media.picture.geometry import Size, displayed_size
 from processors.media.reading.clip import orientation_of, pixel_aspect_of
 from processors.media.reading.container import decoder_options, open_container
@@ -77,9 +78,11 @@ def play_video(path: Path, source: Source, name: OutputFormat) -> Playback:
     _check_description(path, name)
     try:
         with open_container(source, MAX_PIXELS) as container:
-            return _decode_all(container)
+            played = _decode_all(container)
+        check_complete(source, name)
     except av.FFmpegError:
         raise JobFailure(Code.OUTPUT_CORRUPT) from None
+    return played
 
 
 def _check_description(path: Path, name: OutputFormat) -> None:

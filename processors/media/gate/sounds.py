@@ -6,6 +6,7 @@ from typing import cast
 import av
 from av.container import InputContainer
 
+from processors.media.gate.completeness import check_complete
 from processors.media.reading.container import Packet, films
 from processors.media.reading.source import Source
 from processors.media.reading.truncation import is_cut_short
@@ -42,6 +43,7 @@ def play_sound(output: Source, name: SoundFormat) -> float:
     try:
         with _open(output, name) as container:
             lengths = [_decode(container, stream, name) for stream in container.streams.audio]
+        check_complete(output, name)
     except av.FFmpegError:
         raise JobFailure(Code.OUTPUT_CORRUPT) from None
     if not (lengths and all(lengths)):
@@ -76,12 +78,16 @@ def _decode(container: InputContainer, stream: av.AudioStream, name: SoundFormat
     stream.codec_context.options = {"err_detect": "explode"}
     if stream is not container.streams.audio[0]:
         container.seek(0)
-    frames = (frame for packet in container.demux(stream) for frame in _frames(packet, name))
-    seconds = sum(frame.samples / frame.sample_rate for frame in frames)
+    least = (stream.duration or 0) * (stream.time_base or 0) - _MISSING_SECONDS
+    least_bytes = least * (stream.codec_context.bit_rate or 0) / 8
+    seconds, size = 0.0, 0
+    for packet in container.demux(stream):
+        seconds += sum(frame.samples / frame.sample_rate for frame in _frames(packet, name))
+        size += packet.size
     # An MP3 states its length only in the header that also gives it a start. Otherwise, and for
-    # a WAV, FFmpeg guesses one.
-    is_stated = name == "m4a" or (name == "mp3" and stream.start_time)
-    if is_stated and seconds < (stream.duration or 0) * (stream.time_base or 0) - _MISSING_SECONDS:
+    # a WAV, FFmpeg guesses one. So it does for joined MP3s, which have all the bytes for its guess.
+    is_stated = name == "m4a" or (name == "mp3" and stream.start_time and size < least_bytes)
+    if is_stated and seconds < least:
         raise JobFailure(Code.OUTPUT_TRUNCATED)
     return seconds
 
