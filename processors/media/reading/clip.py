@@ -12,6 +12,7 @@ from processors.media.picture.colour import is_transparent
 from processors.media.picture.geometry import Orientation, Size, displayed_size
 from processors.media.reading.container import Packet, unknown_codec
 from processors.media.reading.demuxer import SLACK, Demuxer, Ends
+from processors.media.reading.losses import Loss, pictures_noting_losses
 from processors.media.reading.presentation import presentation_of, side_data_of
 from processors.media.reading.sizes import (
     CLOSER_LOOKS,
@@ -54,6 +55,8 @@ class Clip:
         self.timeline = timeline
         self.notify = source.notify
         self.damaged_frames = 0
+        self.losses: set[Loss] = set()
+        """Found as the pictures are read."""
         video = timeline.first.video
         source.admit(limits, pixels=video.width * video.height)
         self.has_sound = sound and timeline.tracks.all_sounds > 0
@@ -165,7 +168,8 @@ class Clip:
         for demuxer in self.timeline.demuxers(start):
             next_at = max(start, demuxer.placed.offset)
             bad_in_a_row = 0
-            for packet in chain(demuxer.pictures_from(next_at), [None]):
+            packets = pictures_noting_losses(self._source, demuxer, next_at, self.losses)
+            for packet in chain(packets, [None]):
                 frames = self._decode(demuxer, packet)
                 bad_in_a_row = bad_in_a_row + 1 if frames is None else 0
                 if bad_in_a_row > _MAX_BAD_PACKETS_IN_A_ROW:

@@ -45,7 +45,7 @@ def steady_pictures(
     Ranges that are given the same `phase` join up to the frames of one long range.
     """
     on_screen, given = None, 0
-    for frame in _shown(display, _decoded(clip, start, start + float(count / rate), judge)):
+    for frame in _shown(display, _decoded(clip, start, start + float(count / rate), rate, judge)):
         slot = (frame.time - start) * rate
         if phase is None and slot > 0:
             phase = _phase(slot)
@@ -63,7 +63,9 @@ def _shown(display: Display, frames: Iterator[av.VideoFrame]) -> Iterator[av.Vid
     yield from display.flush()
 
 
-def _decoded(clip: Clip, start: float, end: float, judge: Judge) -> Iterator[av.VideoFrame]:
+def _decoded(
+    clip: Clip, start: float, end: float, rate: Fraction, judge: Judge
+) -> Iterator[av.VideoFrame]:
     """From the picture that is on screen at `start`, to the first after `end`."""
     last_frame = clip.ends.last_frame
     at_start = None
@@ -82,6 +84,7 @@ def _decoded(clip: Clip, start: float, end: float, judge: Judge) -> Iterator[av.
             break
     if reached < min(end, last_frame) - 1:
         raise JobFailure(Code.SOURCE_UNREADABLE)
-    judge(clip, clip.damaged_frames - damaged_before, decoded)
+    lost = math.ceil(rate * sum(loss.seconds_within(start, end) for loss in clip.losses))
+    judge(clip, clip.damaged_frames - damaged_before + lost, decoded)
     if at_start:
         yield at_start
