@@ -106,6 +106,75 @@ def test_a_source_that_lost_little_gets_a_notice(run, tmp_path, options, number)
     assert notices(run) == ["damage_skipped"]
 
 
+@pytest.mark.parametrize("number", [30, 80], ids=["middle", "end"])
+def test_damage_may_look_like_padding(run, tmp_path, number):
+    path = made(tmp_path / "a.webm")
+    assert break_block(path, number, filler=b"\xec\x10\xff\xff\xff") > 10
+    assert run.failure("normalize", path) is Code.SOURCE_UNREADABLE
+
+
+OTHERS = ["a.ts", "a.m2ts", "a.flv", "a.wmv", "a.ogv", "a.avi"]
+
+
+def lose_pictures(path, first, count):
+    places = pictures(path)
+    for place in places[first::3][:count]:
+        overwrite(path, place - 8, bytes(16))
+    assert len(pictures(path)) < len(places)
+
+
+def of_keyframes(path, **options):
+    """Its decoder misses nothing when a frame is gone."""
+    return clips.clip(
+        path,
+        paint=lambda at: clips.noise((64, 64), round(at * 25)),
+        options={"g": "1"},
+        **{"seconds": 4} | options,
+    )
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_other_containers_lose_frames_too(run, tmp_path, name):
+    path = of_keyframes(tmp_path / name)
+    run.video("normalize", path)
+    assert not notices(run)
+    lose_pictures(path, 30, 1)
+    run.video("normalize", path)
+    assert notices(run) == ["damage_skipped"]
+    lose_pictures(path, 40, 15)
+    assert run.failure("normalize", path) is Code.SOURCE_UNREADABLE
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_other_containers_may_pause(run, tmp_path, name):
+    times = [start + n / 25 for start in (0, 3) for n in range(25)]
+    run.video("normalize", of_keyframes(tmp_path / name, times=times))
+    assert not notices(run)
+
+
+def test_an_ogg_may_lose_its_last_page_but_one(run, tmp_path):
+    path = of_keyframes(tmp_path / "a.ogv")
+    overwrite(path, pictures(path)[-2] + 100, b"junk")
+    run.video("normalize", path)
+    assert notices(run) == ["damage_skipped"]
+
+
+def test_packets_that_a_broadcast_dropped_are_a_loss(run, tmp_path):
+    path = made(tmp_path / "a.ts", None)
+    content, places = path.read_bytes(), pictures(path)
+    path.write_bytes(content[: places[30]] + content[places[32] :])
+    run.video("normalize", path)
+    assert notices(run) == ["damage_skipped"]
+
+
+def test_a_pause_between_joined_recordings_is_no_loss(run, tmp_path):
+    path = tmp_path / "a.ts"
+    takes = ([start + n / 25 for n in range(25)] for start in (1, 5))
+    path.write_bytes(b"".join([clips.clip(path, times=times).read_bytes() for times in takes]))
+    run.video("normalize", path)
+    assert not notices(run)
+
+
 def test_a_cut_is_judged_on_its_own_part(run, tmp_path):
     path = made(tmp_path / "a.webm")
     assert break_block(path, 30) > 10

@@ -11,7 +11,8 @@ SEGMENT, CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
 CUES, TAGS = b"\x1c\x53\xbb\x6b", b"\x12\x54\xc3\x67"
 BLOCKS = (b"\xa3", b"\xa1")
 """These hold the frames."""
-_AROUND_BLOCKS = (SEGMENT, CLUSTER, b"\xa0")
+BLOCK_GROUP = b"\xa0"
+_AROUND_BLOCKS = (SEGMENT, CLUSTER, BLOCK_GROUP)
 _BESIDE_BLOCKS = frozenset(
     bytes.fromhex(name)
     for names in (

@@ -21,7 +21,7 @@ from processors.media.reading.structure import (
     boxes,
     element_at,
 )
-from processors.media.reading.truncation import ReadAt, is_cut_short
+from processors.media.reading.truncation import ReadAt, asf_properties, is_cut_short, ogg_page_bytes
 from schemas.codes import Code, JobFailure
 from schemas.formats import InputFormat
 
@@ -35,7 +35,6 @@ _MP4_HEADER = re.compile(rb"ftyp(?<=\0\0\0.ftyp)[ -~]{4}", re.DOTALL)
 _MATROSKA_HEADER = re.compile(rb"\x1a\x45\xdf\xa3.{1,64}?\x42\x82.{1,8}?(webm|matroska)", re.DOTALL)
 _FLV_HEADER = re.compile(rb"FLV\x01[\x01\x05]\0\0\0\x09\0\0\0\0")
 _OGG_HEADER = re.compile(rb"OggS\0\x02\0{8}")
-_ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 
 
 class Take(NamedTuple):
@@ -205,8 +204,7 @@ def _ends_with_index(read: ReadAt, position: int, size: int) -> bool:
 
 def _asf(read: ReadAt, size: int) -> Take:
     _check_whole(InputFormat.WMV, read, size)
-    _, _, properties = read(0, 16_384).partition(_ASF_FILE_PROPERTIES)
-    stated = int.from_bytes(properties[24:32], "little")
+    stated = int.from_bytes(asf_properties(read)[24:32], "little")
     return Take(stated if stated and read(stated, 16) == read(0, 16) else size)
 
 
@@ -216,7 +214,7 @@ def _ogg(read: ReadAt, size: int) -> Take:
         page = read(position, 27 + 255)
         if len(page) < 27 or not _OGG_HEADER.match(page):
             break
-        position += 27 + page[26] + sum(page[27 : 27 + page[26]])
+        position += ogg_page_bytes(page)
     size = _find(_OGG_HEADER, read, position, size) or size
     _check_whole(InputFormat.OGG, within(read, 0, size), size)
     return Take(size)

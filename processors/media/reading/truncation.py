@@ -76,15 +76,23 @@ def _flv(read: ReadAt, size: int) -> bool:
     return int.from_bytes(read(size - 4 - length, 4)[1:]) + 11 != length
 
 
+def asf_properties(read: ReadAt) -> bytes:
+    return read(0, 16_384).partition(_ASF_FILE_PROPERTIES)[2]
+
+
 def _asf(read: ReadAt, size: int) -> bool:
-    _, _, properties = read(0, 16_384).partition(_ASF_FILE_PROPERTIES)
-    return int.from_bytes(properties[24:32], "little") > size
+    return int.from_bytes(asf_properties(read)[24:32], "little") > size
+
+
+def ogg_page_bytes(header: bytes) -> int:
+    segments = int.from_bytes(header[26:27])
+    return 27 + segments + sum(header[27 : 27 + segments])
 
 
 def _ogg(read: ReadAt, size: int) -> bool:
     _, mark, rest = read(max(0, size - _MAX_OGG_PAGE), _MAX_OGG_PAGE).rpartition(b"OggS\0")
     page = mark + rest
-    return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
+    return len(page) < ogg_page_bytes(page)
 
 
 def _png(read: ReadAt, size: int) -> bool:
