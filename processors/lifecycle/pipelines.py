@@ -10,6 +10,7 @@ from processors.lifecycle.update import JobUpdate
 from processors.lifecycle.uploads import dispatch
 from schemas.base import Millis, digest, to_millis
 from schemas.catalog import Catalog
+from schemas.children import Child
 from schemas.codes import Code
 from schemas.events import Output
 from schemas.formats import format_by_name
@@ -27,13 +28,12 @@ def advance(
     reuse.forget_refused(job)
     _sum_up(update, at)
     at = max([at, *(each.ended_at or 0 for each in job.children)])
-    if job.awaits_reuse or timers.is_late(job, at):
+    if job.awaits_reuse:
         return []
     if failed := steps.failure(job):
-        if failed.code == Code.CLIENT_DEADLINE and at >= job.deadline_at and not job.overdue:
-            timers.expire(update, at, catalog)
-        if not job.ended:
-            steps.fail(update, failed, at)
+        _fail(update, failed, at, catalog)
+        return []
+    if timers.is_late(job, at):
         return []
     ready = steps.ready(job)
     if ready and children.has_time(update, catalog):
@@ -46,6 +46,19 @@ def advance(
         elif not ready:
             steps.fail(update, job.children[0], at)  # Every step is optional, and none succeeded.
     return []
+
+
+def _fail(update: JobUpdate, step: Child, at: Millis, catalog: Catalog) -> None:
+    """The step's own time counts, since a later ending of another step may be read first."""
+    job, failed_at = update.job, step.ended_at or at
+    if timers.is_late(job, failed_at):
+        return
+    at = min(at, timers.deadline(job))
+    timed_out = (step.state, step.code) == (State.CANCELLED, Code.CLIENT_DEADLINE)
+    if timed_out and failed_at >= job.deadline_at and not job.overdue:
+        timers.expire(update, at, catalog)
+    if not job.ended:
+        steps.fail(update, step, at)
 
 
 def _sum_up(update: JobUpdate, at: Millis) -> None:

@@ -108,6 +108,29 @@ def test_a_step_has_its_own_time_or_what_is_left():
     assert table.ending() == ("failed", "step_failed")
 
 
+@pytest.mark.parametrize("passed_at", [59, 60, 61])
+@pytest.mark.parametrize("code", ["client_deadline", "not_media"])
+def test_a_failure_counts_from_its_own_time_though_a_later_result_is_read_first(code, passed_at):
+    table = started(pipeline(a={}, b={"workflow": "brief"}))
+    table.result(table.step("a"), 59)
+    table.verdict(table.step("a"), passed_at)
+    if code == "not_media":
+        table.status(table.step("b"), "failed", 5, code=code)
+    table.until(62)
+    assert (table.ending(), table.row().step_code) == (("failed", "step_failed"), code)
+    assert table.row().entered_at == millis(min(passed_at, 60))
+    assert not table.read("deadlines", type="deadline_expired", job_id="job")
+
+
+def test_an_inner_steps_own_deadline_is_not_taken_for_the_outer_pipelines():
+    inner = pipeline(90, a={}, b={"workflow": "brief"})
+    outer = changed(inner, "outer", steps={"in": {"workflow": "flow"}}, deadline_seconds=60)
+    table = started(outer, workflow="outer")
+    table.succeed(table.step("a", table.step("in").job_id), 60)
+    table.until(60)
+    assert (table.ending(), table.row().step_code) == (("failed", "step_failed"), "client_deadline")
+
+
 def test_the_deadline_ends_the_pipeline_and_cancels_every_open_step():
     table = started()
     table.until(59.999)
