@@ -27,7 +27,7 @@ def _outside_world(video, deliveries):
     def answer(path, body):
         if path.startswith("/hook"):
             deliveries.append(body)
-            return 500, MARKER.encode()
+            return 503, MARKER.encode()  # A 500 would be set aside, and leave no backlog.
         if path.startswith("/forbidden"):
             return 403, MARKER.encode()
         if path.startswith("/files"):
